@@ -1,0 +1,1 @@
+"""Keyed tables on Parquet."""
