@@ -1,0 +1,52 @@
+"""The `lakehouse` command.
+
+Command modules import Polars and the table API inside their functions, so `--help` is quick.
+"""
+
+import sys
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from lakehouse.cli.output import print_error
+from lakehouse.errors import LakehouseError
+
+
+def _failures() -> tuple[type[BaseException], ...]:
+    """What a command can fail with through no fault of ours. Lazy plans raise Polars's errors."""
+    errors = sys.modules.get("polars.exceptions")
+    return (LakehouseError, OSError, *([errors.PolarsError] if errors else []))
+
+
+class _Commands(TyperGroup):
+    """Ends a failed command with one message and exit code 1."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # The reader left, as `head` does: Typer ends quietly.
+        except _failures() as error:
+            print_error(str(error))
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(
+    name="lakehouse",
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode="markdown",
+    # Rich tracebacks can show local variables, and those hold credentials.
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _root() -> None:
+    """Keyed tables on Parquet: load, query and maintain them, on disk or S3."""
+
+
+def main() -> None:
+    app(prog_name="lakehouse")

@@ -1,0 +1,1 @@
+"""Ways in and out of tables. Each package here uses only the public API."""

@@ -1,0 +1,62 @@
+"""How values are spelled as text. `values.py` reads each of these spellings back."""
+
+import polars as pl
+
+# What a spreadsheet runs as a formula, after any apostrophes that already guard it.
+_FORMULA = r"^'*(?:[\t\r\n]|\s*[=+\-@])"
+_SIGNED_NUMBER = r"^[+-][0-9]+(?:\.[0-9]+)?$"
+
+
+def columns(schema: pl.Schema) -> list[tuple[str, pl.Expr, pl.DataType]]:
+    """Each column by position, since `pl.col` takes names such as `*` and `^a$` for patterns."""
+    return [(name, pl.nth(at), dtype) for at, (name, dtype) in enumerate(schema.items())]
+
+
+def as_json_value(value: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    """Spell out what JSON has no type for, at any depth: bytes in hex, times in ISO 8601."""
+    match dtype:
+        case pl.Binary():
+            return value.bin.encode("hex")
+        case pl.Duration() | pl.Time():
+            return value.dt.to_string("iso")
+        case pl.Datetime(time_zone=zone):
+            return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if zone else ""))
+        case pl.Array(inner=inner):
+            return as_json_value(value.arr.to_list(), pl.List(inner))
+        case pl.List(inner=inner):
+            return value.list.eval(as_json_value(pl.element(), inner))
+        case pl.Struct(fields=fields) if fields:
+            members = (
+                as_json_value(value.struct[at], field.dtype).alias(field.name)
+                for at, field in enumerate(fields)
+            )
+            return pl.when(value.is_not_null()).then(pl.struct(members))
+    return value
+
+
+def as_cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A value that fits one CSV cell: nested values become JSON."""
+    plain = as_json_value(value, dtype)
+    if not dtype.is_nested():
+        return plain
+    wrapped = pl.struct(plain.alias("v")).struct.json_encode()
+    return pl.when(value.is_not_null()).then(wrapped.str.slice(len('{"v":')).str.head(-1))
+
+
+def as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Every column as strings, for people to read."""
+    return rows.select(
+        as_cell(value, dtype).cast(pl.String).alias(name)
+        for name, value, dtype in columns(rows.collect_schema())
+    )
+
+
+def guard_formula(text: pl.Expr) -> pl.Expr:
+    """Put an apostrophe before text that a spreadsheet would run. `unguard_formula` undoes it."""
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    return pl.when(runs).then("'" + text).otherwise(text)
+
+
+def unguard_formula(text: pl.Expr) -> pl.Expr:
+    guarded = text.str.starts_with("'") & text.str.contains(_FORMULA)
+    return pl.when(guarded).then(text.str.slice(1)).otherwise(text)
