@@ -1,6 +1,9 @@
 """How values are spelled as text. `values.py` reads each of these spellings back."""
 
 import polars as pl
+from polars.datatypes import DataTypeClass
+
+PolarsType = pl.DataType | DataTypeClass
 
 # What a spreadsheet runs as a formula, after any apostrophes that already guard it.
 _FORMULA = r"^'*(?:[\t\r\n]|\s*[=+\-@])"
@@ -12,7 +15,11 @@ def columns(schema: pl.Schema) -> list[tuple[str, pl.Expr, pl.DataType]]:
     return [(name, pl.nth(at), dtype) for at, (name, dtype) in enumerate(schema.items())]
 
 
-def as_json_value(value: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def is_text(dtype: PolarsType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def as_json_value(value: pl.Expr, dtype: PolarsType) -> pl.Expr:
     """Spell out what JSON has no type for, at any depth: bytes in hex, times in ISO 8601."""
     match dtype:
         case pl.Binary():
@@ -25,6 +32,18 @@ def as_json_value(value: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.
             return as_json_value(value.arr.to_list(), pl.List(inner))
         case pl.List(inner=inner):
             return value.list.eval(as_json_value(pl.element(), inner))
+        case pl.Map(key=key, value=item):
+            entry = pl.element().struct
+            return (
+                value.map.entries()
+                .list.eval(
+                    pl.struct(
+                        as_cell(entry["key"], key).cast(pl.String).alias("key"),
+                        as_json_value(entry["value"], item).alias("value"),
+                    )
+                )
+                .list.to_map()
+            )
         case pl.Struct(fields=fields) if fields:
             members = (
                 as_json_value(value.struct[at], field.dtype).alias(field.name)
@@ -34,7 +53,7 @@ def as_json_value(value: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.
     return value
 
 
-def as_cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def as_cell(value: pl.Expr, dtype: PolarsType) -> pl.Expr:
     """A value that fits one CSV cell: nested values become JSON."""
     plain = as_json_value(value, dtype)
     if not dtype.is_nested():

@@ -4,22 +4,31 @@ from typing import IO
 
 import polars as pl
 
-from lakehouse.connectors.files.cells import as_cell, as_json_value, columns, guard_formula
+from lakehouse.connectors.files.cells import as_cell, as_json_value, columns, guard_formula, is_text
+
+# Polars would leave spaces at the edges, semicolons and tabs bare. Readers trim or split at those.
+_NEEDS_QUOTES = r'^$|^ | $|[",;\t\r\n]'
 
 
 def write_csv(rows: pl.LazyFrame, file: IO[bytes], guard_formulas: bool = True) -> None:
     """Write CSV in which a null is an empty cell and an empty string is `""`."""
+
+    def text_cell(text: pl.Expr) -> pl.Expr:
+        text = guard_formula(text) if guard_formulas else text
+        quoted = '"' + text.str.replace_all('"', '""', literal=True) + '"'
+        return pl.when(text.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(text)
+
+    def cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        plain = as_cell(value, dtype)
+        spelled_out = is_text(dtype) or dtype.is_nested() or dtype == pl.Binary
+        return text_cell(plain.cast(pl.String)) if spelled_out else plain
+
     schema = rows.collect_schema()
-    names = pl.Series(schema.names(), dtype=pl.String)
-    if guard_formulas:
-        names = pl.select(guard_formula(pl.lit(names))).to_series()
-    cells = []
-    for name, (_, value, dtype) in zip(names, columns(schema), strict=True):
-        cell = as_cell(value, dtype)
-        if guard_formulas and isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
-            cell = guard_formula(cell.cast(pl.String))
-        cells.append(cell.alias(name))
-    rows.select(cells).sink_csv(file)
+    header = pl.select(text_cell(pl.lit(pl.Series(schema.names(), dtype=pl.String)))).to_series()
+    rows.select(
+        cell(value, dtype).alias(name)
+        for name, (_, value, dtype) in zip(header, columns(schema), strict=True)
+    ).sink_csv(file, quote_style="never")
 
 
 def write_json_lines(rows: pl.LazyFrame, file: IO[bytes]) -> None:

@@ -1,0 +1,95 @@
+"""Chooses the type of a column that no table has defined yet."""
+
+from dataclasses import replace
+from typing import Literal
+
+import polars as pl
+
+from lakehouse.connectors.files.nested import infer_nested
+from lakehouse.connectors.files.spelling import Spelling
+from lakehouse.connectors.files.values import is_missing, parse
+
+# Digits that name something, and that a number would change: 007, +4930123.
+_CODE = r"^\s*(?:-?0[0-9]|\+[0-9]+\s*$)"
+_TOO_LONG_FOR_FLOAT = r"^\s*-?[0-9]{17,}\s*$"
+_AMOUNT = r"^[\s(\p{Sc}-]*\d[\d.,\s]*(?:[\p{Sc}%)-]| \p{L}{1,3})?$"
+_TEMPORAL: tuple[pl.DataType, ...] = (
+    pl.Date(),
+    pl.Datetime("us"),
+    pl.Datetime("us", "UTC"),
+    pl.Datetime("ns"),
+    pl.Datetime("ns", "UTC"),
+)
+
+
+def infer_type(
+    cells: pl.Series, spelling: Spelling, is_key: bool, declared: Literal["text", "nested"] | None
+) -> pl.DataType:
+    """The type of these cells, or Null if they hold no value.
+
+    If most cells have one type it is chosen, so that a slip among numbers is reported and does
+    not turn the column into text. A key with any such cell is text.
+    """
+    cells = cells.drop_nulls()
+    values = cells.filter(~pl.select(is_missing(pl.lit(cells))).to_series())
+    if declared == "nested":
+        nested = infer_nested(values)
+        # Parquet cannot store a struct with no fields.
+        return pl.String() if nested is None or "Struct({})" in str(nested) else nested
+    if values.is_empty():
+        return pl.String() if len(cells) else pl.Null()
+    if is_key and len(values) < len(cells):
+        return pl.String()
+    # An ambiguous value counts as a date or number here. Converting it asks for the option.
+    spellings = [replace(spelling, date_order=spelling.date_order or "dmy")]
+    if spelling.decimal == "unsure":
+        spellings = [replace(spellings[0], decimal=mark) for mark in ("point", "comma")]
+    best: pl.DataType = pl.String()
+    fewest = 1 if is_key else len(values) / 2
+    for dtype in _candidates(values, spelling, is_key, declared):
+        misfits = min(_misfits(values, dtype, each) for each in spellings)
+        if misfits < fewest:
+            best, fewest = dtype, misfits
+        if not misfits:
+            break
+    return best
+
+
+def changed_by_inference(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Positions of cells that parse as the inferred type, but would have ruled it out."""
+    if not dtype.is_numeric() or cells.dtype != pl.String:
+        return pl.Series(dtype=pl.UInt32)
+    pattern = _CODE if dtype.is_integer() else f"{_CODE}|{_TOO_LONG_FOR_FLOAT}"
+    return cells.str.contains(pattern).arg_true()
+
+
+def looks_numeric(cells: pl.Series) -> bool:
+    """Whether a person would call these numbers, as in $5, (3), 12 kg or 1,200."""
+    amounts = cells.str.contains(_AMOUNT).sum()
+    return amounts > len(cells) / 2 and not cells.str.contains(_CODE).any()
+
+
+def _candidates(
+    values: pl.Series, spelling: Spelling, is_key: bool, declared: str | None
+) -> list[pl.DataType]:
+    types: list[pl.DataType] = []
+    if declared is None and values.str.contains("(?i)true|false").any():
+        types.append(pl.Boolean())
+    if declared is None and not values.str.contains(_CODE).any():
+        fraction = {"comma": ",", "unsure": "[.,]"}.get(spelling.decimal, r"\.")
+        if not values.str.contains(rf"[0-9]{fraction}[0-9]+\s*$").any():
+            types.append(pl.Int64())
+        if values.str.contains(_TOO_LONG_FOR_FLOAT).any():
+            return types if not _misfits(values, pl.Int64(), spelling) else []
+        if not is_key:
+            types.append(pl.Float64())
+    if values.str.contains(r"[0-9]{4}[-/.][0-9]{1,2}[-/.]|[-/. ][0-9]{4}\b").any():
+        types.extend(_TEMPORAL)
+    return types
+
+
+def _misfits(values: pl.Series, dtype: pl.DataType, spelling: Spelling) -> int:
+    # Midnights are times all the same: later rows will have other hours.
+    if dtype == pl.Date and values.str.contains(":", literal=True).any():
+        return len(values)
+    return len(parse(values, dtype, spelling)[1])

@@ -1,0 +1,159 @@
+"""Reads JSON Lines, or one JSON array of objects. Every value is read as its text."""
+
+import codecs
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any, Literal
+
+import orjson
+import polars as pl
+
+from lakehouse.connectors.files.options import ReadOptions
+from lakehouse.connectors.files.reader import BLOCK_BYTES, Batch, excerpt
+from lakehouse.connectors.files.source import Source
+
+MAX_ARRAY_BYTES = 128 << 20
+
+# Polars reads a number through a float. One with more digits than that holds is quoted first.
+_LONG_NUMBER = r"[:,\[]\s*-?(?:[0-9]{20}|[0-9.]{17})"
+
+
+class JsonLinesReader:
+    separator: str | None = None
+
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.source = source
+        self.notes: dict[str, str] = {}
+        self._null_values = options.null_values
+        self._unit = "line"
+        with source.text("utf-8-sig") as file:
+            is_array = file.read(4096).lstrip().startswith("[")
+        if is_array:
+            self.source = self._as_lines()
+            self._unit = "record"
+
+    def place(self, record: int | None) -> str:
+        return f"{self._unit} {self._find(record or 0)[0]}"
+
+    def declared(self, name: str, record: int) -> Literal["text", "nested"] | None:
+        value = orjson.loads(self._find(record)[1]).get(name)
+        if isinstance(value, list | dict):
+            return "nested"
+        return "text" if isinstance(value, str) else None
+
+    def batches(
+        self, types: Mapping[str, pl.DataType] | None, keep_text: Collection[str] = ()
+    ) -> Iterator[Batch]:
+        exact = any("Decimal" in str(dtype) for dtype in (types or {}).values())
+        start = 0
+        with self.source.path.open("rb") as file:
+            if file.read(3) != codecs.BOM_UTF8:
+                file.seek(0)
+            while block := file.read(BLOCK_BYTES) + file.readline():
+                if block.isspace():
+                    continue
+                try:
+                    columns, given = _read(_quote_numbers(block) if exact else block)
+                except (pl.exceptions.PolarsError, ValueError, TypeError) as error:
+                    self._check_lines()
+                    raise self.source.error(f"not valid JSON Lines: {error}") from None
+                height = len(next(iter(columns.values())))
+                if self._null_values:
+                    columns = {
+                        name: cells.set(cells.is_in(self._null_values), None)
+                        for name, cells in columns.items()
+                    }
+                yield Batch(columns, pl.int_range(start, start + height, eager=True), given)
+                start += height
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        with self.source.text("utf-8-sig") as file:
+            yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
+
+    def _find(self, record: int) -> tuple[int, str]:
+        return next(islice(self._lines(), record, None))
+
+    def _check_lines(self) -> None:
+        for number, line in self._lines():
+            try:
+                value = orjson.loads(line)
+                cause = None if value and isinstance(value, dict) else "not an object with a key"
+            except orjson.JSONDecodeError as error:
+                cause = f"not a whole JSON value ({error.msg}, at character {error.pos + 1})"
+            if cause is None and line.endswith("\r"):
+                cause = "ended by CR alone, where JSON Lines needs LF"
+            if cause:
+                raise self.source.error(
+                    f"{excerpt(line.strip())} is {cause}", f"{self._unit} {number}"
+                )
+
+    def _as_lines(self) -> Source:
+        if self.source.path.stat().st_size > MAX_ARRAY_BYTES:
+            raise self.source.error(
+                f"a JSON array is read whole, up to {MAX_ARRAY_BYTES >> 20} MiB. "
+                "Write one object a line instead"
+            )
+        with self.source.text("utf-8-sig") as text, self.source.rewritten() as (copy, file):
+            try:
+                records = json.load(text, parse_float=orjson.Fragment, parse_int=orjson.Fragment)
+                file.writelines(orjson.dumps(record).decode() + "\n" for record in records)
+            except json.JSONDecodeError as error:
+                place = f"line {error.lineno}"
+                raise self.source.error(f"not valid JSON: {error.msg}", place) from None
+            except (RecursionError, orjson.JSONEncodeError) as error:
+                raise self.source.error(f"not valid JSON: {error}") from None
+        return copy
+
+
+def _read(block: bytes) -> tuple[dict[str, pl.Series], list[tuple[str, ...]] | None]:
+    """The block's columns, and the names that each record gives if they differ."""
+    names = tuple(dict.keys(orjson.loads(block.lstrip().split(b"\n", 1)[0])))
+    columns = _columns(block, names)
+    if _gives_only(block, columns):
+        return columns, None
+    given = list(map(tuple, map(dict.keys, map(orjson.loads, _filled_lines(block)))))
+    shapes = dict.fromkeys(given)
+    all_names = tuple(dict.fromkeys(chain.from_iterable(shapes)))
+    if all_names != names:
+        columns = _columns(block, all_names)
+    return columns, given if any(len(shape) < len(all_names) for shape in shapes) else None
+
+
+def _filled_lines(block: bytes) -> Iterator[bytes]:
+    return filter(bytes.strip, block.split(b"\n"))
+
+
+def _columns(block: bytes, names: tuple[str, ...]) -> dict[str, pl.Series]:
+    if not names:
+        raise ValueError("an empty object")
+    frame = pl.read_ndjson(block, schema=dict.fromkeys(names, pl.String))
+    return {cells.name: cells.alias("") for cells in frame}
+
+
+def _gives_only(block: bytes, columns: Mapping[str, pl.Series]) -> bool:
+    """Prove by counting that each record has just these names. False if counts cannot tell."""
+    text = pl.Series([block]).cast(pl.String)
+    cell_count = sum(map(len, columns.values()))
+    if text.str.count_matches(r'"\s*:').item() != cell_count:
+        return False
+    # A nested object could hide a name that its record leaves out.
+    if any(cells.has_nulls() for cells in columns.values()) and any(
+        cells.str.contains('":', literal=True).any() for cells in columns.values()
+    ):
+        return False
+    return all(
+        text.str.count_matches(rf'"{pl.escape_regex(name)}"\s*:\s*null').item() == nulls
+        for name, cells in columns.items()
+        if (nulls := cells.null_count())
+    )
+
+
+def _quote_numbers(block: bytes) -> bytes:
+    if not re.search(_LONG_NUMBER.encode(), block):
+        return block
+    records: Iterator[Any] = (
+        json.loads(line, parse_float=str, parse_int=str) for line in _filled_lines(block)
+    )
+    return b"\n".join(map(orjson.dumps, records))
