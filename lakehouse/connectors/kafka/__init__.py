@@ -1,0 +1,1 @@
+"""Kafka topics into tables. `sync.sync_kafka` is the way in."""

@@ -1,0 +1,92 @@
+"""Reads a topic into a table, batch by batch."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lakehouse.connectors.kafka.formats import FORMATS
+from lakehouse.connectors.kafka.records import Layout
+from lakehouse.connectors.kafka.sink import Sink
+from lakehouse.connectors.kafka.topic import Topic
+from lakehouse.errors import DefinitionError, StorageError
+
+if TYPE_CHECKING:
+    from confluent_kafka import Message
+
+    from lakehouse.table import Table
+
+_BATCH_MESSAGES = 200_000
+_BATCH_BYTES = 64 << 20
+
+log = logging.getLogger(__package__)
+
+
+@dataclass(frozen=True)
+class KafkaResult:
+    messages: int
+    rejected: int  # of those, the ones in the dead-letter file
+
+
+def sync_kafka(
+    brokers: str,
+    topic: str,
+    table: Table,
+    *,
+    format: str = "json",
+    once: bool = False,
+    dead_letter: str | Path | None = None,
+    op_field: str | None = None,
+    encodings: Mapping[str, str] | None = None,
+    ignore_unknown: bool = False,
+    from_beginning: bool = False,
+    interval: float = 0.5,
+    config: Mapping[str, Any] | None = None,
+    stop: threading.Event | None = None,
+) -> KafkaResult:
+    """Apply each message of `topic` to `table` exactly once.
+
+    Runs until `stop` is set or, with `once`, until it has read what the topic had at the start.
+    Commits every `interval` seconds. `config` holds librdkafka's options.
+    """
+    if format not in FORMATS:
+        raise DefinitionError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
+    layout = Layout(table.schema, table.primary_key, encodings or {}, ignore_unknown, op_field)
+    letters = Path(dead_letter) if dead_letter else None
+    sink = Sink(table, topic, FORMATS[format](layout), letters, from_beginning)
+    with Topic(brokers, topic, config or {}) as source:
+        source.start(sink.marks)
+        log.info("reading %s from %s", topic, "the stored offsets" if sink.marks else "its start")
+        for batch in _batches(source, once, interval, stop or threading.Event()):
+            sink.write(batch)
+    return KafkaResult(sink.messages, sink.rejected)
+
+
+def _batches(
+    source: Topic, once: bool, interval: float, stop: threading.Event
+) -> Iterator[list[Message]]:
+    def finished() -> bool:
+        return stop.is_set() or (once and source.caught_up)
+
+    while not finished():
+        batch: list[Message] = []
+        size, due = 0, time.monotonic() + interval
+        while not finished() and len(batch) < _BATCH_MESSAGES and size < _BATCH_BYTES:
+            messages = source.poll()
+            batch += messages
+            size += sum(map(len, messages))
+            if time.monotonic() >= due:
+                break
+        if batch:
+            yield batch
+        try:
+            source.refresh()
+        except StorageError as error:
+            if once:
+                raise
+            log.warning("%s; trying again", error)
