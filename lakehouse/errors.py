@@ -4,6 +4,8 @@
 class LakehouseError(Exception):
     """The root of every error that this package raises."""
 
+    names_table = False
+
 
 class NotFoundError(LakehouseError):
     """A table, version or savepoint does not exist, or no longer does."""

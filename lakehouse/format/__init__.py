@@ -1,0 +1,1 @@
+"""What a table stores: definitions, data files, masks and snapshots. See docs/format.md."""

@@ -1,0 +1,77 @@
+"""Cuts rows into files, and writes those."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from math import ceil
+
+import polars as pl
+
+from lakehouse.format import names
+from lakehouse.format.datafile import DataFile, Kind, checksum, encode_parquet
+from lakehouse.format.definition import Definition
+from lakehouse.format.objects import Objects
+from lakehouse.format.tasks import CORES, in_parallel
+
+# A batch with fewer rows for each tablet that it touches is one shared log.
+ROWS_FOR_OWN_FILE = 4096
+_SMALL_LOG_BYTES = 2**20
+_OVERSIZE = 1.4  # A file splits only past this, so that a rewrite does not leave a sliver.
+
+
+def cut_files(
+    objects: Objects, definition: Definition, rows: pl.DataFrame, kind: Kind, tablet: str | None
+) -> list[DataFile]:
+    """Unwritten files of about the target size. `rows` are sorted by key."""
+    if rows.is_empty():
+        return []
+    folder = names.DELETES if kind == "deletes" else names.SHARED_LOGS if tablet is None else tablet
+    share = rows.estimated_size() / definition.target_file_bytes
+    step = ceil(rows.height / (ceil(share) if share > _OVERSIZE else 1))
+
+    def describe(part: pl.DataFrame) -> DataFile:
+        path = names.new_name(objects.table_id, folder, "parquet")
+        return DataFile.of(path, kind, tablet, part, definition)
+
+    return in_parallel(describe, rows.iter_slices(step))
+
+
+def cut_logs(
+    objects: Objects, definition: Definition, rows: pl.DataFrame, always_by_tablet: bool
+) -> list[DataFile]:
+    """Logs for rows of any tablets: one for each where that pays, else shared."""
+    if not definition.partitioning.levels:
+        return cut_files(objects, definition, rows, "log", "")
+    if rows.height >= (1 if always_by_tablet else ROWS_FOR_OWN_FILE):
+        tablets = definition.partitioning.tablets(rows, definition.schema)
+        if always_by_tablet or rows.height >= ROWS_FOR_OWN_FILE * len(tablets):
+            grouped = rows[pl.concat(tablets.values())] if len(tablets) > 1 else rows
+            files, start = [], 0
+            for tablet, positions in tablets.items():
+                part = grouped.slice(start, len(positions))
+                files += cut_files(objects, definition, part, "log", tablet)
+                start += len(positions)
+            return files
+    return cut_files(objects, definition, rows, "log", None)
+
+
+def as_direct(files: Iterable[DataFile], direct: bool = True) -> list[DataFile]:
+    return [replace(file, direct=direct) for file in files]
+
+
+def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
+    """Store those of `files` that are only in memory."""
+    storage = objects.storage
+
+    def write(file: DataFile) -> None:
+        assert file.content is not None
+        data = encode_parquet(file.content)
+        storage.write(file.path, data)
+        file.content.written = (len(data), checksum(data))
+        if storage.remote and file.kind != "base" and file.memory < _SMALL_LOG_BYTES:
+            # Its writer will soon merge it, and need not fetch it again.
+            objects.remember(file.path, data, len(data))
+
+    unwritten = [file for file in files if file.content and not file.content.written]
+    large = any(file.memory > _SMALL_LOG_BYTES for file in unwritten)
+    in_parallel(write, unwritten, CORES + 2 if large else max(CORES + 2, storage.parallel_calls))
+    return [file.without_content() for file in files]

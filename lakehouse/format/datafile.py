@@ -1,0 +1,159 @@
+"""One Parquet file of a table: what the timeline knows of it, and how it is written."""
+
+import io
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from typing import Any, Literal
+
+import polars as pl
+import pyarrow as pa
+import xxhash
+
+from lakehouse.format.definition import Definition
+from lakehouse.format.keys import KeyText, key_texts
+from lakehouse.format.schema import PRIVATE, Column, Schema
+from lakehouse.format.types import is_ordered
+from lakehouse.format.values import physical, to_text
+
+Kind = Literal["base", "log", "deletes"]
+DELETED_AT = f"{PRIVATE}deleted_at"  # In delete files: microseconds since 1970.
+
+ROW_GROUP_ROWS = 32_768
+_SMALLEST_ROW_GROUP = 4_096
+_PAGE_BYTES = 64 * 1024  # A lookup decompresses a whole page of each column.
+_COLUMNS_WITH_STATISTICS = 32
+_LONGEST_STATISTIC = 32
+
+
+@dataclass
+class Content:
+    """The rows of a file that no commit names yet. Many never need to be written."""
+
+    rows: pl.DataFrame
+    schema: Schema
+    written: tuple[int, str] | None = None  # Size and checksum, kept across lost races.
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """Immutable, sorted by key, and with each key at most once."""
+
+    path: str
+    kind: Kind
+    tablet: str | None  # None: delete files, and logs that tablets share.
+    sequence: int  # Orders pending files. 0: written by compaction.
+    direct: bool
+    layout: int
+    rows: int
+    memory: int  # Estimated bytes of the rows in memory.
+    first_key: KeyText
+    last_key: KeyText
+    bytes: int = 0
+    checksum: str = ""
+    # By field id: minimum, maximum, nulls. Left empty for files read from a checkpoint.
+    stats: dict[str, list[Any]] = field(default_factory=dict, compare=False)
+    content: Content | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(
+        cls, path: str, kind: Kind, tablet: str | None, rows: pl.DataFrame, definition: Definition
+    ) -> "DataFile":
+        first, last = key_texts(rows[list(definition.key)][[0, rows.height - 1]])
+        return cls(
+            *(path, kind, tablet, 0, False, definition.schema.layout),
+            *(rows.height, int(rows.estimated_size()), first, last),
+            stats=_statistics(rows, definition, first[0], last[0]),
+            content=Content(rows, definition.schema),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STORED_FIELDS}
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> "DataFile":
+        keys = {"first_key": tuple(body["first_key"]), "last_key": tuple(body["last_key"])}
+        return cls(**{**body, **keys})
+
+    def without_content(self) -> "DataFile":
+        if self.content is None:
+            return self
+        assert self.content.written is not None
+        size, digest = self.content.written
+        return replace(self, bytes=size, checksum=digest, content=None)
+
+
+_STORED_FIELDS = [each.name for each in fields(DataFile) if each.name != "content"]
+
+
+def checksum(data: bytes) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def encode_parquet(content: Content) -> bytes:
+    rows, schema = content.rows, content.schema
+    ids = tuple(schema[name].id if name in schema else None for name in rows.columns)
+    buffer = io.BytesIO()
+    rows.write_parquet(
+        buffer,
+        compression="zstd",
+        compression_level=1,
+        row_group_size=min(max(rows.height // 8, _SMALLEST_ROW_GROUP), ROW_GROUP_ROWS),
+        data_page_size=_PAGE_BYTES,
+        arrow_schema=_arrow_schema(tuple(rows.schema.items()), ids),
+    )
+    return buffer.getvalue()
+
+
+@cache
+def _arrow_schema(types: tuple[tuple[str, pl.DataType], ...], ids: tuple[int | None, ...]) -> Any:
+    try:
+        plain = pl.Schema(types).to_arrow()
+    except pa.ArrowInvalid:
+        return None  # Arrow has no 128-bit integers, and only its schema can carry field ids.
+    return pa.schema(
+        each.with_metadata({**(each.metadata or {}), "PARQUET:field_id": str(id)}) if id else each
+        for each, id in zip(plain, ids, strict=True)
+    )
+
+
+def _statistics(
+    rows: pl.DataFrame, definition: Definition, first: str | None, last: str | None
+) -> dict[str, list[Any]]:
+    schema = definition.schema
+    lead = definition.key[0]
+    stats = {str(schema[lead].id): [first, last, 0]}
+    wanted = {*definition.entry_columns, *definition.partitioning.columns}
+    for position, name in enumerate(rows.columns):
+        if (
+            name != lead
+            and name in schema
+            and (position < _COLUMNS_WITH_STATISTICS or name in wanted)
+        ):
+            values = rows.get_column(name)
+            stats[str(schema[name].id)] = [*_extremes(values, schema[name]), values.null_count()]
+    return stats
+
+
+def _extremes(values: pl.Series, column: Column) -> tuple[str | None, str | None]:
+    """Bounds that hold under Polars' order, in which NaN is greatest. None: unknown."""
+    if not is_ordered(column.dtype):
+        return None, None
+    values = physical(values)
+    low: Any = values.min()
+    high: Any = values.nan_max() if column.dtype.is_float() else values.max()
+    if isinstance(low, str | bytes) and column.dtype != pl.Enum:
+        low = low[:_LONGEST_STATISTIC]
+        if len(high) > _LONGEST_STATISTIC:
+            high = _above(high[:_LONGEST_STATISTIC])
+    return to_text(low), to_text(high)
+
+
+def _above(prefix: str | bytes) -> str | bytes | None:
+    """A value above all that start with `prefix`."""
+    if isinstance(prefix, bytes):
+        kept = prefix.rstrip(b"\xff")
+        return kept[:-1] + bytes([kept[-1] + 1]) if kept else None
+    for end in reversed(range(len(prefix))):
+        if ord(prefix[end]) + 1 < 0xD800:  # Stays clear of surrogates.
+            return prefix[:end] + chr(ord(prefix[end]) + 1)
+    return None

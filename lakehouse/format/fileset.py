@@ -1,0 +1,187 @@
+"""The data files of one version: a columnar checkpoint, and what changed since."""
+
+import threading
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import isqrt
+from typing import Any
+
+import polars as pl
+
+from lakehouse.format.datafile import DataFile
+from lakehouse.format.objects import ObjectRef, Objects, encode_arrow
+from lakehouse.format.schema import Column
+from lakehouse.format.values import from_text
+
+# In the order of DataFile's fields.
+_COLUMNS: dict[str, Any] = {
+    **dict.fromkeys(("path", "kind", "tablet"), pl.String),
+    "sequence": pl.Int64,
+    "direct": pl.Boolean,
+    **dict.fromkeys(("layout", "rows", "memory"), pl.Int64),
+    **dict.fromkeys(("first_key", "last_key"), pl.List(pl.String)),
+    "bytes": pl.Int64,
+    "checksum": pl.String,
+}
+_STATISTICS: dict[str, Any] = {"min": pl.String, "max": pl.String, "nulls": pl.Int64}
+# Each commit repeats the changes since the checkpoint.
+CHANGES_PER_CHECKPOINT = 48
+
+
+class Checkpoint:
+    """Decodes a column only when it is asked for."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._columns: dict[str, pl.Series] = {}
+        self._lock = threading.Lock()
+        self._after: tuple[int, list[DataFile]] | None = None
+        self.names = list(pl.read_ipc_schema(data))
+
+    def columns(self, names: Sequence[str]) -> pl.DataFrame:
+        with self._lock:
+            if missing := [name for name in names if name not in self._columns]:
+                read = pl.read_ipc(self._data, columns=missing).rechunk()
+                self._columns |= read.to_dict()
+        return pl.DataFrame([self._columns[name] for name in names])
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset(self.columns(["path"]).to_series().to_list())
+
+    def files(self, chosen: pl.Series) -> list[DataFile]:
+        if not chosen.any():
+            return []
+        rows = self.columns(list(_COLUMNS)).filter(chosen).iter_rows()
+        return [DataFile(*row[:8], tuple(row[8]), tuple(row[9]), *row[10:]) for row in rows]  # type: ignore[call-arg,arg-type]
+
+    def files_after(self, sequence: int) -> list[DataFile]:
+        known = self._after
+        if known is None or known[0] != sequence:
+            later = self.columns(["sequence"]).to_series() > sequence
+            known = self._after = (sequence, self.files(later))
+        return known[1]
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """Its frames and series have one row for each file, the checkpoint's first."""
+
+    objects: Objects = field(compare=False)
+    checkpoint: ObjectRef | None = None
+    added: tuple[DataFile, ...] = ()
+    removed: frozenset[str] = frozenset()  # From the checkpoint.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileSet, (self.objects, self.checkpoint, self.added, self.removed)
+
+    @cached_property
+    def _stored(self) -> Checkpoint | None:
+        return self.checkpoint and self.objects.load(self.checkpoint, Checkpoint)
+
+    @cached_property
+    def _kept(self) -> pl.Series | None:
+        if self._stored is None or not self.removed:
+            return None
+        return ~self._stored.columns(["path"]).to_series().is_in(list(self.removed))
+
+    @cached_property
+    def _added_paths(self) -> frozenset[str]:
+        return frozenset(file.path for file in self.added)
+
+    def __contains__(self, path: str) -> bool:
+        if path in self._added_paths:
+            return True
+        return self._stored is not None and path in self._stored.paths and path not in self.removed
+
+    def frame(self, *names: str) -> pl.DataFrame:
+        """Fields of DataFile, or statistics: `min_3` is the text of field 3's minimum."""
+        recent = pl.DataFrame([self._recent(name) for name in names])
+        if self._stored is None:
+            return recent
+        known = [name for name in names if name in self._stored.names]
+        stored = self._stored.columns(known or ["rows"])
+        if self._kept is not None:
+            stored = stored.filter(self._kept)
+        columns = (stored.get_column(c.name, default=c.clear(stored.height)) for c in recent)
+        return pl.DataFrame(list(columns)).vstack(recent)
+
+    def _recent(self, name: str) -> pl.Series:
+        if name in _COLUMNS:
+            return pl.Series(name, [getattr(file, name) for file in self.added], _COLUMNS[name])
+        statistic, _, field_id = name.partition("_")
+        index = list(_STATISTICS).index(statistic)
+        stats = (file.stats.get(field_id) for file in self.added)
+        return pl.Series(name, [each and each[index] for each in stats], _STATISTICS[statistic])
+
+    def statistics(self, column: Column) -> tuple[pl.Series, pl.Series, pl.Series]:
+        """Lower bounds, upper bounds and null counts. Null: unknown."""
+        low, high, nulls = self.frame(*(f"{name}_{column.id}" for name in _STATISTICS))
+        low, high = (from_text(each, column.dtype).alias(column.name) for each in (low, high))
+        return low, high, nulls
+
+    def select(self, chosen: pl.Series) -> list[DataFile]:
+        split = len(chosen) - len(self.added)
+        flags = chosen[split:].to_list()
+        recent = [file for file, flag in zip(self.added, flags, strict=True) if flag]
+        if self._stored is None:
+            return recent
+        stored = chosen[:split]
+        if self._kept is not None:
+            stored = self._kept.clone().scatter(self._kept.arg_true(), stored)
+        return self._stored.files(stored) + recent
+
+    def where(self, condition: pl.Expr) -> list[DataFile]:
+        fields = self.frame(*dict.fromkeys(condition.meta.root_names()))
+        return self.select(fields.select(condition.fill_null(False)).to_series())
+
+    def all(self) -> list[DataFile]:
+        return self.after(-1) if self._stored is None else self.where(pl.col("rows") > 0)
+
+    def after(self, sequence: int) -> list[DataFile]:
+        stored = self._stored.files_after(sequence) if self._stored else []
+        kept = [file for file in stored if file.path not in self.removed]
+        return kept + [file for file in self.added if file.sequence > sequence]
+
+    def change(self, added: Iterable[DataFile] = (), removed: Collection[str] = ()) -> "FileSet":
+        gone = set(removed)
+        return replace(
+            self,
+            added=(*(file for file in self.added if file.path not in gone), *added),
+            removed=self.removed | (gone - self._added_paths),
+        )
+
+    def without(self, other: "FileSet") -> list[DataFile]:
+        """The files that are here and not in `other`."""
+        if self.checkpoint == other.checkpoint and other.removed <= self.removed:
+            return [file for file in self.added if file.path not in other]
+        return self.where(~pl.col("path").is_in(other.frame("path").to_series().implode()))
+
+    @property
+    def needs_checkpoint(self) -> bool:
+        # Writing one costs in proportion to the table, so large tables wait longer.
+        stored = isqrt(self.checkpoint.bytes // 200) if self.checkpoint else 0
+        return len(self.added) + len(self.removed) // 4 > max(CHANGES_PER_CHECKPOINT, stored)
+
+    def encode_checkpoint(self, as_shared_logs: bool = False) -> bytes:
+        ids = {field_id for file in self.added for field_id in file.stats}
+        names = [f"{name}_{each}" for each in sorted(ids, key=int) for name in _STATISTICS]
+        frame = self.frame(
+            *dict.fromkeys([*_COLUMNS, *names, *(self._stored.names if self._stored else ())])
+        )
+        if as_shared_logs:
+            kind = pl.col("kind").replace("base", "log")
+            frame = frame.with_columns(kind, tablet=pl.lit(None, pl.String))
+        return encode_arrow(frame.rechunk())
+
+    def to_json(self) -> dict[str, Any]:
+        added = [file.to_json() for file in self.added]
+        checkpoint = self.checkpoint and vars(self.checkpoint)
+        return {"checkpoint": checkpoint, "added": added, "removed": sorted(self.removed)}
+
+    @classmethod
+    def from_json(cls, objects: Objects, body: dict[str, Any]) -> "FileSet":
+        checkpoint = body["checkpoint"] and ObjectRef(**body["checkpoint"])
+        added = tuple(map(DataFile.from_json, body["added"]))
+        return cls(objects, checkpoint, added, frozenset(body["removed"]))

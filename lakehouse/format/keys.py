@@ -1,0 +1,133 @@
+"""Sorting, searching and ranging over frames of key columns."""
+
+import os.path
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lakehouse.format.values import Text, from_text, texts_of
+
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+KeyText = tuple[Text, ...]
+
+_PREFIX_SORT_FROM_ROWS = 2048
+
+
+def sort_order(keys: pl.DataFrame) -> pl.Series | None:
+    """The positions that sort `keys`, equal keys staying in order. None: they are sorted."""
+    lead = keys.to_series()
+    if lead.is_sorted() and (keys.width == 1 or keys.to_struct().is_sorted()):
+        return None
+    if lead.dtype in (pl.String, pl.Binary) and len(lead) >= _PREFIX_SORT_FROM_ROWS:
+        return _order_by_prefix(keys)
+    return _order(keys)
+
+
+def sort_by_key(rows: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
+    order = sort_order(rows[list(key)])
+    return rows if order is None else rows[order]
+
+
+def _order(keys: pl.DataFrame) -> pl.Series:
+    return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
+
+
+def _order_by_prefix(keys: pl.DataFrame) -> pl.Series:
+    """Sorts integers that hold the first bytes and the position: many times faster than text."""
+    lead = keys.to_series().cast(pl.Binary)
+    ends: list[Any] = [lead.min(), lead.max()]
+    head = lead.bin.slice(len(os.path.commonprefix(ends)), 8)  # noqa: RUF071
+    if (head.bin.size() < 8).any():
+        head = (head + bytes(8)).bin.head(8)
+    prefix = head.bin.reinterpret(dtype=pl.UInt64, endianness="big").to_numpy()
+    bits = np.uint64(len(lead).bit_length())
+    packed = (prefix >> bits << bits) | np.arange(len(lead), dtype=np.uint64)
+    packed.sort()
+    order = (packed & ((np.uint64(1) << bits) - np.uint64(1))).astype(np.uint32)
+    packed >>= bits
+    same = packed[1:] == packed[:-1]
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    if len(tied):
+        order[tied] = order[tied][_order(keys[order[tied]]).to_numpy()]
+    return pl.Series(order)
+
+
+def starts_of_keys(sorted_keys: pl.DataFrame) -> Flags:
+    """True at the first row of each key."""
+    starts = np.zeros(sorted_keys.height, dtype=bool)
+    starts[:1] = True
+    for column in sorted_keys:
+        starts[1:] |= (column[1:] != column[:-1]).to_numpy()
+    return starts
+
+
+def search(
+    sorted_keys: pl.DataFrame, keys: pl.DataFrame, side: Literal["left", "right"]
+) -> Indices:
+    """Where each of `keys` belongs among `sorted_keys`. Null sorts lowest."""
+    if sorted_keys.width > 1:
+        found = sorted_keys.to_struct().search_sorted(keys.to_struct(), side)
+    else:
+        wanted = keys.to_series()
+        found = sorted_keys.to_series().search_sorted(wanted, side)
+        if wanted.has_nulls():
+            found = found.set(wanted.is_null(), 0)
+    return found.to_numpy().astype(np.int64)
+
+
+def key_texts(keys: pl.DataFrame) -> list[KeyText]:
+    return list(zip(*map(texts_of, keys), strict=True))
+
+
+def key_frame(texts: Sequence[KeyText], types: dict[str, pl.DataType]) -> pl.DataFrame:
+    columns = enumerate(types.items())
+    return pl.DataFrame(
+        {name: from_text([key[i] for key in texts], dtype) for i, (name, dtype) in columns}
+    )
+
+
+def describe_key(keys: pl.DataFrame, row: int) -> str:
+    def show(value: pl.Series) -> str:
+        plain = value.dtype in (pl.String, pl.Binary) or value.has_nulls()
+        return repr(value[0])[:200] if plain else str(value.cast(pl.String)[0])
+
+    return ", ".join(f"{column.name}={show(column[row : row + 1])}" for column in keys)
+
+
+@dataclass(frozen=True)
+class KeyRange:
+    """The keys in [low, high). None is unbounded."""
+
+    low: KeyText | None = None
+    high: KeyText | None = None
+
+    def filters(self, types: dict[str, pl.DataType]) -> list[pl.Expr]:
+        def beyond(bound: KeyText, above: bool) -> pl.Expr:
+            # Spelled out column by column, so that Parquet statistics can skip row groups.
+            *leading, last = key_frame([bound], types)
+            column, value = pl.col(last.name), _literal(last)
+            result = column >= value if above else column < value
+            for each in reversed(leading):
+                column, value = pl.col(each.name), _literal(each)
+                result = (column > value if above else column < value) | (
+                    (column == value) & result
+                )
+            return result
+
+        bounds = ((self.low, True), (self.high, False))
+        return [beyond(bound, above) for bound, above in bounds if bound is not None]
+
+    def cut(self, splits: Sequence[KeyText]) -> list["KeyRange"]:
+        edges = [self.low, *splits, self.high]
+        return [KeyRange(edges[i], edges[i + 1]) for i in range(len(edges) - 1)]
+
+
+def _literal(value: pl.Series) -> pl.Expr:
+    if value.dtype.is_temporal():
+        return pl.lit(value.to_physical()[0], pl.Int64).cast(value.dtype)
+    return pl.lit(value[0], value.dtype)

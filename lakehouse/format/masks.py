@@ -1,0 +1,83 @@
+"""Masks: the positions of the dead entries of each file."""
+
+from array import array
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pyroaring import FrozenBitMap
+
+from lakehouse.errors import CorruptionError
+from lakehouse.format.objects import ObjectRef, Objects, encode_arrow
+
+Masks = Mapping[str, FrozenBitMap]
+NO_ROWS = FrozenBitMap()
+
+_MERGE_FACTOR = 4
+_ALWAYS_MERGE_ROWS = 4096
+
+
+def bitmap(positions: NDArray[Any]) -> FrozenBitMap:
+    return FrozenBitMap(array("I", positions.astype(np.uint32).tobytes()))
+
+
+def positions_of(mask: FrozenBitMap) -> NDArray[np.uint32]:
+    return np.frombuffer(mask.to_array(), dtype=np.uint32)
+
+
+def union(parts: Iterable[Masks]) -> Masks:
+    merged: dict[str, FrozenBitMap] = {}
+    for part in parts:
+        shared = {path: merged[path] | part[path] for path in merged.keys() & part.keys()}
+        merged.update(part)
+        merged.update(shared)
+    return merged
+
+
+def load_masks(objects: Objects, refs: Iterable[ObjectRef]) -> list[Masks]:
+    def load(ref: ObjectRef) -> Masks:
+        return objects.load(ref, lambda data: decode_masks(data, ref.path))
+
+    refs = list(refs)
+    objects.storage.each(load, [ref for ref in refs if objects.cached(ref.path) is None])
+    return [load(ref) for ref in refs]
+
+
+def encode_masks(masks: Masks) -> bytes:
+    bitmaps = [mask.serialize() for mask in masks.values()]
+    return encode_arrow(pl.DataFrame({"path": list(masks), "positions": bitmaps}))
+
+
+def decode_masks(data: bytes, path: str) -> Masks:
+    try:
+        rows = pl.read_ipc(data).iter_rows()
+        return {name: FrozenBitMap.deserialize(mask) for name, mask in rows}
+    except (ValueError, TypeError, OSError, pl.exceptions.PolarsError):
+        raise CorruptionError(f"{path} is not a mask object") from None
+
+
+def restack(
+    objects: Objects, refs: tuple[ObjectRef, ...], fresh: Masks, is_live: Callable[[str], bool]
+) -> tuple[list[ObjectRef], Masks]:
+    """The objects to keep, and what goes into one new object.
+
+    Each kept object is several times the size of the next, so a version has few, and a position
+    is rewritten only a few times.
+    """
+
+    def live(masks: Masks) -> Masks:
+        return {path: dead for path, dead in masks.items() if is_live(path)}
+
+    def size(masks: Masks) -> int:
+        return sum(map(len, masks.values()))
+
+    stored = zip(refs, map(live, load_masks(objects, refs)), strict=True)
+    stack = [(ref, masks) for ref, masks in stored if masks]
+    top = live(fresh)
+    while (
+        top and stack and size(stack[-1][1]) <= max(_MERGE_FACTOR * size(top), _ALWAYS_MERGE_ROWS)
+    ):
+        top = union([stack.pop()[1], top])
+    return [ref for ref, _ in stack], top

@@ -1,0 +1,67 @@
+"""The files beside the timeline: checked reads, and a bounded cache, as none ever changes."""
+
+import io
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import polars as pl
+from cachetools import LRUCache
+
+from lakehouse.errors import CorruptionError
+from lakehouse.format.datafile import checksum
+from timeline import Storage
+
+T = TypeVar("T")
+
+_CACHE_BYTES = 384 * 2**20
+
+
+@dataclass(frozen=True)
+class ObjectRef:
+    """A mask object or a checkpoint."""
+
+    path: str
+    bytes: int
+    checksum: str
+
+
+def encode_arrow(frame: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    frame.write_ipc(buffer, compression="zstd", compat_level=pl.CompatLevel.oldest())
+    return buffer.getvalue()
+
+
+class Objects:
+    def __init__(self, storage: Storage, table_id: str) -> None:
+        self.storage = storage
+        self.table_id = table_id
+        self._cache: Any = LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry[1])
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Objects, (self.storage, self.table_id)
+
+    def cached(self, key: Hashable) -> Any:
+        with self._lock:
+            return self._cache.get(key, (None,))[0]
+
+    def remember(self, key: Hashable, value: Any, size: float) -> None:
+        if size < _CACHE_BYTES:
+            with self._lock:
+                self._cache[key] = (value, size + 1024)
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._cache.pop(key, None)
+
+    def load(self, ref: ObjectRef, decode: Callable[[bytes], T]) -> T:
+        value: T | None = self.cached(ref.path)
+        if value is None:
+            data = self.storage.read(ref.path)
+            if checksum(data) != ref.checksum:
+                raise CorruptionError(f"{ref.path} is damaged: its checksum does not match")
+            value = decode(data)
+            self.remember(ref.path, value, 4 * len(data))
+        return value

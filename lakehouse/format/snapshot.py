@@ -1,0 +1,150 @@
+"""A table at one version. A draft of the next version is a snapshot too, partly in memory."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from lakehouse.errors import CorruptionError
+from lakehouse.format.datafile import DataFile
+from lakehouse.format.definition import Definition
+from lakehouse.format.fileset import FileSet
+from lakehouse.format.masks import NO_ROWS, Masks, load_masks, union
+from lakehouse.format.objects import ObjectRef, Objects
+from timeline import Instant
+
+Run = Sequence[DataFile]  # The files of one batch. No key is in two of them.
+
+_COUNTERS = (
+    *("settled_through", "next_sequence", "rows_version", "restores"),
+    *("oldest_version", "strays_before"),
+)
+
+
+class Batch(NamedTuple):
+    """The last batch that a producer committed."""
+
+    number: int
+    note: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    version: int
+    definition: Definition
+    files: FileSet
+    mask_objects: tuple[ObjectRef, ...] = ()
+    fresh_masks: Masks = field(default_factory=dict)  # Not in an object yet.
+    settled_through: int = 0  # Files of a later sequence are pending.
+    next_sequence: int = 1
+    rows_version: int = 0  # The last version that was no maintenance.
+    restores: int = 0
+    oldest_version: int = 0  # Earlier ones were cleaned, savepoints aside.
+    strays_before: int = 0  # Files named before this time may be deleted unless committed.
+    batches: dict[str, Batch] = field(default_factory=dict)
+    savepoints: dict[str, int] = field(default_factory=dict)
+    published: dict[str, int] = field(default_factory=dict)  # Versions that other formats show.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, tuple(getattr(self, each.name) for each in fields(self))
+
+    @property
+    def objects(self) -> Objects:
+        return self.files.objects
+
+    @cached_property
+    def masks(self) -> Masks:
+        """May also name files that are gone."""
+        return union([*load_masks(self.objects, self.mask_objects), self.fresh_masks])
+
+    @cached_property
+    def pending(self) -> list[DataFile]:
+        if self.next_sequence == self.settled_through + 1:
+            return []
+        return sorted(self.files.after(self.settled_through), key=lambda file: file.sequence)
+
+    @property
+    def pinned(self) -> set[int]:
+        """The versions that outlive retention."""
+        return {*self.savepoints.values(), *self.published.values()}
+
+    def live_rows(self, file: DataFile) -> int:
+        return file.rows - len(self.masks.get(file.path, NO_ROWS))
+
+    def file_frame(self, *names: str) -> pl.DataFrame:
+        """`FileSet.frame`, with `path` and `dead_rows`."""
+        dead = {path: len(positions) for path, positions in self.masks.items()}
+        counts = pl.col("path").replace_strict(dead, default=0, return_dtype=pl.Int64)
+        return self.files.frame("path", *names).with_columns(dead_rows=counts)
+
+    def object_paths(self) -> set[str]:
+        """Every file outside the timeline that this version needs."""
+        refs = [*self.mask_objects, *filter(None, [self.files.checkpoint])]
+        return {*self.files.frame("path").to_series(), *(ref.path for ref in refs)}
+
+    def with_runs(self, runs: Sequence[Run]) -> "Snapshot":
+        """With `runs` pending, in order, after all that is here."""
+        numbered = enumerate(runs, self.next_sequence)
+        added = [replace(file, sequence=number) for number, run in numbered for file in run]
+        files = self.files.change(added)
+        return replace(self, files=files, next_sequence=self.next_sequence + len(runs))
+
+    def with_masks(self, masks: Masks, files: Iterable[DataFile]) -> "Snapshot":
+        """With more entries of `files` dead. A file with no live entry leaves the table."""
+        if not masks:
+            return self
+        emptied = [
+            file.path
+            for file in files
+            if file.path in masks
+            and masks[file.path].union_cardinality(self.masks.get(file.path, NO_ROWS)) == file.rows
+        ]
+        fresh = union([self.fresh_masks, masks])
+        return replace(self, files=self.files.change(removed=emptied), fresh_masks=fresh)
+
+    def narrowed(self, files: Sequence[DataFile]) -> "Snapshot":
+        """Only `files` and their masks: small enough to send to a worker."""
+        masks = {file.path: self.masks[file.path] for file in files if file.path in self.masks}
+        listed = FileSet(self.objects, added=tuple(files))
+        return replace(self, files=listed, mask_objects=(), fresh_masks=masks, batches={})
+
+    def unmasked(self) -> "Snapshot":
+        return replace(self, mask_objects=(), fresh_masks={})
+
+    def emptied(self) -> "Snapshot":
+        return replace(self.unmasked(), files=FileSet(self.objects)).marked_settled()
+
+    def marked_settled(self) -> "Snapshot":
+        return replace(self, settled_through=self.next_sequence - 1)
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "definition": self.definition.json,
+            "files": self.files.to_json(),
+            "masks": [vars(ref) for ref in self.mask_objects],
+            **{name: getattr(self, name) for name in _COUNTERS},
+            "batches": {name: list(batch) for name, batch in self.batches.items()},
+            "savepoints": self.savepoints,
+            "published": self.published,
+        }
+
+    @classmethod
+    def of(cls, objects: Objects, instant: Instant, like: "Snapshot | None" = None) -> "Snapshot":
+        """`like` lends its definition if that is the same, with all that it has worked out."""
+        state: Any = instant.state
+        try:
+            same = like is not None and like.definition.json == state["definition"]
+            return cls(
+                instant.version,
+                like.definition if like and same else Definition.from_json(state["definition"]),
+                FileSet.from_json(objects, state["files"]),
+                tuple(ObjectRef(**ref) for ref in state["masks"]),
+                batches={name: Batch(*batch) for name, batch in state["batches"].items()},
+                savepoints=dict(state["savepoints"]),
+                published=dict(state["published"]),
+                **{name: state[name] for name in _COUNTERS},
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise CorruptionError(f"commit {instant.version} is malformed: {error!r}") from None

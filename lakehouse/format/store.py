@@ -1,0 +1,121 @@
+"""A table in storage: hands out its snapshots, and appends to its timeline."""
+
+import threading
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from lakehouse.errors import CorruptionError, DefinitionError, NotFoundError
+from lakehouse.format.objects import Objects
+from lakehouse.format.snapshot import Snapshot
+from timeline import Instant, Missing, Storage, Timeline, clock
+
+AsOf = int | datetime | str
+DROP = "drop"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Store:
+    def __init__(self, timeline: Timeline, instant: Instant) -> None:
+        self.timeline = timeline
+        self.storage = timeline.storage
+        self.objects = Objects(timeline.storage, timeline.table_id)
+        self._lock = threading.Lock()
+        self._head = (instant, self._snapshot(instant, None))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.timeline, self._head[0])
+
+    @classmethod
+    def open(cls, storage: Storage) -> "Store":
+        timeline = open_timeline(storage)
+        try:
+            return cls(timeline, timeline.newest())
+        except Missing as error:
+            open_timeline(storage)  # It may have been dropped just now.
+            raise CorruptionError(str(error)) from None
+
+    @property
+    def known(self) -> Snapshot:
+        """The newest snapshot seen so far."""
+        return self._head[1]
+
+    def latest(self) -> Snapshot:
+        return self.refresh()[1]
+
+    def refresh(self) -> tuple[Instant, Snapshot]:
+        known, snapshot = self._head
+        try:
+            instant = self.timeline.latest(known)
+        except Missing as error:
+            if open_timeline(self.storage).table_id != self.timeline.table_id:
+                raise NotFoundError("the table was dropped and created again: reopen it") from None
+            raise CorruptionError(str(error)) from None
+        if instant is known:
+            return known, snapshot
+        if instant.version < known.version:
+            raise CorruptionError(f"commit {known.version} has disappeared")
+        return self.advance(instant, self._snapshot(instant, snapshot))
+
+    def head(self) -> tuple[Instant, Snapshot]:
+        return self._head
+
+    def advance(self, instant: Instant, snapshot: Snapshot) -> tuple[Instant, Snapshot]:
+        with self._lock:
+            if instant.version > self._head[0].version:
+                self._head = (instant, snapshot)
+            return self._head
+
+    def at(self, as_of: AsOf | None, latest: Snapshot | None = None) -> Snapshot:
+        latest = latest or self.latest()
+        version = latest.version if as_of is None else self.version_at(as_of, latest)
+        return latest if version == latest.version else self.read(version)
+
+    def read(self, version: int) -> Snapshot:
+        try:
+            return self._snapshot(self.timeline.read_state(version), self.known)
+        except Missing:
+            if version < self.latest().oldest_version:
+                raise NotFoundError(f"version {version} was cleaned") from None
+            raise CorruptionError(f"{self.timeline.paths.commit(version)} is missing") from None
+
+    def version_at(self, as_of: AsOf, latest: Snapshot) -> int:
+        """The version that `as_of` names, which can still be read."""
+        oldest = latest.oldest_version
+        if isinstance(as_of, str):
+            if as_of not in latest.savepoints:
+                raise NotFoundError(f"there is no savepoint {as_of!r}")
+            return latest.savepoints[as_of]
+        if isinstance(as_of, datetime):
+            time = clock.micros((as_of if as_of.tzinfo else as_of.replace(tzinfo=UTC)) - EPOCH)
+            version = self.timeline.version_at(time, oldest, latest.version)
+            if version < oldest:
+                when = "were cleaned" if oldest else "do not exist"
+                raise NotFoundError(f"versions as early as {as_of} {when}")
+            return version
+        if isinstance(as_of, bool) or not hasattr(as_of, "__index__"):
+            raise DefinitionError(f"{as_of!r} is no version, datetime or savepoint name")
+        version = int(as_of)
+        if not 0 <= version <= latest.version:
+            raise NotFoundError(f"there is no version {version}; the latest is {latest.version}")
+        if version < oldest and version not in latest.pinned:
+            raise NotFoundError(f"version {version} was cleaned; the oldest left is {oldest}")
+        return version
+
+    def was_cleaned(self, snapshot: Snapshot) -> bool:
+        return snapshot.version < self.latest().oldest_version
+
+    def _snapshot(self, instant: Instant, like: Snapshot | None) -> Snapshot:
+        if instant.action == DROP:
+            raise NotFoundError("the table was dropped")
+        return Snapshot.of(self.objects, instant, like)
+
+
+def open_timeline(storage: Storage) -> Timeline:
+    try:
+        return Timeline.open(storage)
+    except Missing:
+        raise NotFoundError("there is no table here") from None
+
+
+def as_datetime(time: int) -> datetime:
+    return EPOCH + timedelta(microseconds=time)

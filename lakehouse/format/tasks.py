@@ -1,0 +1,53 @@
+"""Sizes and runs tasks, on threads or on any executor."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import polars as pl
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = pl.thread_pool_size()
+TASK_BYTES = 128 * 2**20  # Of a task's rows in memory.
+
+
+def pack(items: Iterable[T], size: Callable[[T], float], limit: float) -> Iterator[list[T]]:
+    """Consecutive groups, each closed as soon as it reaches `limit`."""
+    group: list[T] = []
+    total = 0.0
+    for item in items:
+        group.append(item)
+        total += size(item)
+        if total >= limit:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+def in_parallel(call: Callable[[T], R], items: Iterable[T], workers: int = CORES) -> list[R]:
+    items = list(items)
+    if len(items) < 2:
+        return [call(item) for item in items]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(call, items))
+
+
+def run_tasks(
+    call: Callable[[T], R], items: Iterable[T], executor: Executor, ahead: int
+) -> Iterator[R]:
+    """Results in order. Takes at most `ahead` items before their results are consumed."""
+    running: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            running.append(executor.submit(call, item))
+            del item
+            if len(running) >= ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        wait([future for future in running if not future.cancel()])

@@ -1,0 +1,172 @@
+"""The one commit loop: propose a draft on the latest snapshot until one lands."""
+
+import random
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any, Self
+
+import polars as pl
+
+from lakehouse.errors import ConflictError, NotFoundError
+from lakehouse.format import names
+from lakehouse.format.cutting import write_files
+from lakehouse.format.datafile import DataFile, checksum
+from lakehouse.format.fileset import FileSet
+from lakehouse.format.masks import encode_masks, restack
+from lakehouse.format.objects import ObjectRef
+from lakehouse.format.snapshot import Snapshot
+from lakehouse.format.store import Store
+from timeline import Instant, Missing, TimelineError, clock
+
+# What reading a version raises once a cleaner has deleted its files.
+READ_ERRORS = (Missing, OSError, pl.exceptions.ComputeError, NotFoundError)
+
+MAX_RACES = 1000
+_RACES_IF_SLOW, _SLOW_SECONDS = 20, 600
+_LONGEST_PAUSE_SECONDS = 0.03
+_RECHECK_AFTER = 60_000_000  # Microseconds after which the commit built on may be gone.
+_KEEPS_ROWS = {"compaction", "clean", "savepoint", "publish"}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    draft: Snapshot
+    action: str
+    operation: str
+    rows: int | None = None
+    checkpoint: bool = False  # Write one even if it is not due.
+
+
+class Transaction:
+    """On exit, deletes the files it wrote that surely are in no commit."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.committed = False
+        self._in_doubt: tuple[int, dict[str, Any]] | None = None
+        self._unused: set[str] = set()
+        self._borrowed: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if garbage := self._unused - (set() if self.committed else self._borrowed):
+            with suppress(TimelineError):  # What stays is a stray, for `clean`.
+                self.store.storage.delete(garbage)
+                self.store.storage.remove_empty_folders(garbage)
+
+    def write(self, files: Sequence[DataFile]) -> list[DataFile]:
+        self.adopt(file for file in files if file.content and not file.content.written)
+        return write_files(self.store.objects, files)
+
+    def adopt(self, files: Iterable[DataFile]) -> None:
+        self._unused.update(file.path for file in files)
+
+    def borrow(self, files: Sequence[DataFile]) -> None:
+        """Like `adopt`, but the files stay unless this transaction commits."""
+        self.adopt(files)
+        self._borrowed.update(file.path for file in files)
+
+    def write_object(self, folder: str, data: bytes) -> ObjectRef:
+        path = names.new_name(self.store.timeline.table_id, folder, "arrow")
+        self._unused.add(path)
+        self.store.storage.write(path, data)
+        return ObjectRef(path, len(data), checksum(data))
+
+    def run(
+        self,
+        propose: Callable[[Snapshot], Proposal | None],
+        *,
+        fresh: bool = False,
+        patient: Callable[[], bool] = bool,
+    ) -> Snapshot:
+        """The snapshot that was committed, or the one for which `propose` had nothing.
+
+        `fresh`: the store was just refreshed. While `patient()`, lost races are not limited.
+        """
+        store, began = self.store, time.monotonic()
+        for races in count():
+            instant, snapshot = store.head() if fresh and not races else store.refresh()
+            store.timeline.require_writable(instant)
+            seen = clock.now()
+            try:
+                if (proposal := propose(snapshot)) is None:
+                    return snapshot
+                draft = self._flush(snapshot, proposal)
+            except READ_ERRORS:
+                if not store.was_cleaned(snapshot):
+                    raise
+            else:
+                overtaken = clock.now() - seen > _RECHECK_AFTER and store.latest() is not snapshot
+                if not overtaken and self._commit(instant, draft, proposal):
+                    return draft
+            slow = races >= _RACES_IF_SLOW and time.monotonic() - began > _SLOW_SECONDS
+            if (races >= MAX_RACES or slow) and not patient():
+                break
+            time.sleep(random.uniform(0, min(races * 0.001, _LONGEST_PAUSE_SECONDS)))
+        raise ConflictError(f"other writers won {races + 1} races in a row; nothing was written")
+
+    def landed_after_all(self) -> int | None:
+        """After an error: the version of the commit, if storage kept it nonetheless."""
+        if self._in_doubt:
+            version, details = self._in_doubt
+            with suppress(Missing):
+                if self.store.timeline.read(version).details == details:
+                    return version
+        return None
+
+    def _flush(self, snapshot: Snapshot, proposal: Proposal) -> Snapshot:
+        """Store all that the draft holds in memory."""
+        draft, objects = proposal.draft, self.store.objects
+        files = draft.files
+        if any(file.content for file in files.added):
+            files = replace(files, added=tuple(self.write(files.added)))
+        refs = list(draft.mask_objects)
+        if draft.fresh_masks or (refs and _shrank(snapshot, files)):
+            refs, top = restack(objects, draft.mask_objects, draft.fresh_masks, files.__contains__)
+            if top:
+                refs.append(self.write_object(names.MASKS, encode_masks(top)))
+                objects.remember(refs[-1].path, top, 4 * refs[-1].bytes)
+        if files.needs_checkpoint or proposal.checkpoint:
+            checkpoint = self.write_object(names.CHECKPOINTS, files.encode_checkpoint())
+            files = FileSet(objects, checkpoint)
+        version = snapshot.version + 1
+        return replace(
+            draft,
+            version=version,
+            files=files,
+            mask_objects=tuple(refs),
+            fresh_masks={},
+            rows_version=snapshot.rows_version if proposal.action in _KEEPS_ROWS else version,
+        )
+
+    def _commit(self, previous: Instant, draft: Snapshot, proposal: Proposal) -> bool:
+        refs = [*draft.mask_objects, *filter(None, [draft.files.checkpoint])]
+        named = {*(file.path for file in proposal.draft.files.added), *(ref.path for ref in refs)}
+        wrote = self._unused & named
+        details: dict[str, Any] = {
+            "operation": proposal.operation,
+            "rows": proposal.rows,
+            "wrote": sorted(wrote),
+        }
+        self._unused -= wrote  # From here on an error does not mean that the commit failed.
+        self._in_doubt = (draft.version, details)
+        instant = self.store.timeline.commit(previous, proposal.action, details, draft.to_state())
+        self._in_doubt = None
+        if instant is None:
+            self._unused |= wrote
+            return False
+        self.store.advance(instant, draft)
+        self.committed = True
+        return True
+
+
+def _shrank(snapshot: Snapshot, after: FileSet) -> bool:
+    """Whether a settled file left, so that a mask object may have become useless."""
+    before = snapshot.files
+    settled = (file for file in before.added if file.sequence <= snapshot.settled_through)
+    return after.removed != before.removed or any(file.path not in after for file in settled)

@@ -1,0 +1,168 @@
+"""Reads a list of files under the current schema, with native Polars scans."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from lakehouse.errors import CorruptionError
+from lakehouse.format.datafile import DELETED_AT, DataFile
+from lakehouse.format.keys import Indices
+from lakehouse.format.masks import Masks, bitmap, positions_of
+from lakehouse.format.schema import PRIVATE, Column, Stored
+from lakehouse.format.snapshot import Snapshot
+from lakehouse.read.fetching import fetch_columns
+from lakehouse.read.unstable import from_frames
+
+ROW = f"{PRIVATE}row"  # A row's number in a FileScan: its files' positions, end to end.
+
+_DELETED_AT = Column(0, (Stored(0, DELETED_AT, pl.Int64()),))
+_ROWS_PER_SCAN = 2**28  # Polars counts rows in 32 bits.
+_SPARSE = 8192  # With fewer than one row in this many, list them, so that row groups are skipped.
+
+
+class FileScan:
+    def __init__(self, snapshot: Snapshot, files: Sequence[DataFile]) -> None:
+        self.snapshot = snapshot
+        self.files = files
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum([0, *(file.rows for file in self.files)], dtype=np.int64)
+
+    def file_of(self, rows: Indices) -> Indices:
+        return np.searchsorted(self.starts, rows, side="right") - 1
+
+    def masks_of(self, rows: Indices) -> Masks:
+        rows = np.sort(rows)
+        cuts = np.searchsorted(rows, self.starts)
+        return {
+            self.files[i].path: bitmap(rows[cuts[i] : cuts[i + 1]] - self.starts[i])
+            for i in np.flatnonzero(np.diff(cuts))
+        }
+
+    def lazy(
+        self, names: Sequence[str], filters: Sequence[pl.Expr] = (), only: Masks | None = None
+    ) -> pl.LazyFrame:
+        """The live rows, or those at `only`, in file order. `names` may include ROW."""
+        schema = self.snapshot.definition.schema
+        filtered = (name for each in filters for name in each.meta.root_names())
+        columns = [
+            _DELETED_AT if name == DELETED_AT else schema[name]
+            for name in dict.fromkeys([*names, *filtered])
+            if name != ROW
+        ]
+        parts = [
+            self._part(first, files, columns, ROW in names, bool(filters), only)
+            for first, files in self._groups(columns, only)
+        ]
+        types = {column.name: column.dtype for column in columns} | {ROW: pl.Int64()}
+        rows = pl.concat(parts) if parts else pl.LazyFrame(schema=types)
+        for each in filters:
+            rows = rows.filter(each)
+        return rows.select(names) if names else rows.drop("*")
+
+    def _groups(
+        self, columns: list[Column], only: Masks | None
+    ) -> Iterator[tuple[int, list[DataFile]]]:
+        """Neighbours that one scan can read, with the index of the first."""
+
+        @cache
+        def shape(layout: int) -> tuple[Stored | None, ...]:
+            return tuple(column.stored_in(layout) for column in columns or self._fallback)
+
+        def kind(index: int) -> tuple[Any, ...] | None:
+            file = self.files[index]
+            if only is not None and file.path not in only:
+                return None
+            place = "memory" if file.content else self._cached(file) is not None
+            return place, shape(file.layout), self.starts[index] // _ROWS_PER_SCAN
+
+        for readable, group in groupby(range(len(self.files)), kind):
+            if readable:
+                indices = list(group)
+                yield indices[0], [self.files[index] for index in indices]
+
+    @property
+    def _fallback(self) -> list[Column]:
+        """What to read for the row count alone."""
+        definition = self.snapshot.definition
+        return [definition.schema[definition.key[0]]]
+
+    def _cached(self, file: DataFile) -> bytes | None:
+        objects = self.snapshot.objects
+        return objects.cached(file.path) if objects.storage.remote else None
+
+    def _part(
+        self,
+        first: int,
+        files: list[DataFile],
+        columns: list[Column],
+        numbered: bool,
+        filtered: bool,
+        only: Masks | None,
+    ) -> pl.LazyFrame:
+        layout = files[0].layout
+        stored = [column.stored_in(layout) for column in columns]
+        present = [each for each in stored if each] or [self._fallback[0].stored_in(layout)]
+        rows = self._source(files, {each.name: each.dtype for each in present if each})
+        rows = rows.with_row_index(ROW)
+        keep = self._keep(first, files, only, filtered or numbered)
+        if keep is not None:
+            rows = rows.filter(keep)
+
+        def current(column: Column, then: Stored | None) -> pl.Expr:
+            if then is None:
+                return column.constant(column.initial)
+            value = pl.col(then.name)
+            return (value if then.dtype == column.dtype else value.cast(column.dtype)).alias(
+                column.name
+            )
+
+        number = pl.col(ROW).cast(pl.Int64) + int(self.starts[first])
+        return rows.select(*map(current, columns, stored), number if numbered else ROW)
+
+    def _keep(
+        self, first: int, files: list[DataFile], only: Masks | None, by_index: bool
+    ) -> pl.Expr | None:
+        masks = self.snapshot.masks if only is None else only
+        starts = self.starts[first : first + len(files) + 1] - self.starts[first]
+        marked = []
+        for file, start in zip(files, starts, strict=False):
+            if mask := masks.get(file.path):
+                if mask.max() >= file.rows:
+                    raise CorruptionError(f"the mask of {file.path} names a row past its end")
+                marked.append(positions_of(mask) + np.uint32(start))
+        if not marked:
+            return None if only is None else pl.lit(False)
+        positions, height = np.concatenate(marked), int(starts[-1])
+        if only is not None and len(positions) * _SPARSE < height:
+            return pl.col(ROW).is_in(pl.Series(positions).implode())
+        flags = np.full(height, only is None)
+        flags[positions] = only is not None
+        bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
+        keep = pl.lit(pl.Series(pa.Array.from_buffers(pa.bool_(), height, [None, bits])))
+        # A bare mask is faster, but hides other filters from the scan.
+        return keep.gather(pl.col(ROW)) if by_index or only is not None else keep
+
+    def _source(self, files: list[DataFile], types: dict[str, pl.DataType]) -> pl.LazyFrame:
+        names, storage = list(types), self.snapshot.objects.storage
+        if files[0].content:
+            return pl.concat([file.content.rows[names] for file in files if file.content]).lazy()
+        options: dict[str, Any] = {"schema": types, "extra_columns": "ignore", "glob": False}
+        cached = [data for file in files if (data := self._cached(file))]
+        if len(cached) == len(files):
+            return pl.scan_parquet(cached, **options)
+        if (access := storage.native_access()) is None:
+            return from_frames(types, lambda: (fetch_columns(storage, f, names) for f in files))
+        return pl.scan_parquet(
+            [access.prefix + file.path for file in files],
+            hive_partitioning=False,
+            storage_options=access.options,
+            credential_provider=access.credentials,
+            **options,
+        )

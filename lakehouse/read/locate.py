@@ -1,0 +1,192 @@
+"""Finds the live entries of given keys, reading only key and precombine columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lakehouse.format.datafile import ROW_GROUP_ROWS, DataFile
+from lakehouse.format.keys import Flags, Indices, search
+from lakehouse.format.masks import positions_of
+from lakehouse.format.schema import PRIVATE
+from lakehouse.format.snapshot import Snapshot
+from lakehouse.format.tasks import pack
+from lakehouse.read.filescan import ROW, FileScan
+
+_KEY_INDEX = f"{PRIVATE}key"
+_ROWS_PER_READ = 3_500_000
+_SEARCH_ADVANTAGE = 6  # One binary search costs about as much as hashing this many keys.
+_SMALL_FILE_ROWS = 4096  # Below this, a call for each file costs more than its rows.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    file: DataFile
+    keys: slice | Indices  # Which of the keys it may hold.
+    count: int
+
+
+@dataclass(frozen=True)
+class Found:
+    """One item for each entry found: its ROW in `scan`, its key's index, its precombine value."""
+
+    scan: FileScan
+    rows: Indices
+    keys: Indices
+    ordering: list[pl.Series]
+
+    @property
+    def is_tombstone(self) -> Flags:
+        kinds = np.array([file.kind == "deletes" for file in self.scan.files], dtype=bool)
+        return kinds[self.scan.file_of(self.rows)]
+
+
+def candidates(
+    snapshot: Snapshot, keys: pl.DataFrame, among: pl.Series | None = None
+) -> list[Candidate]:
+    """The files that may hold some of `keys`, which are sorted and distinct."""
+    definition = snapshot.definition
+    low, high, _ = snapshot.files.statistics(definition.schema[definition.key[0]])
+    lead = keys[:, :1]
+    first, end = search(lead, low.to_frame(), "left"), search(lead, high.to_frame(), "right")
+    chosen = end > first if among is None else (end > first) & among.to_numpy()
+    files = snapshot.files.select(pl.Series(chosen))
+    spans = zip(files, first[chosen].tolist(), end[chosen].tolist(), strict=True)
+    found = [Candidate(file, slice(start, stop), stop - start) for file, start, stop in spans]
+    return list(_by_tablet(snapshot, keys, found))
+
+
+def _by_tablet(
+    snapshot: Snapshot, keys: pl.DataFrame, found: list[Candidate]
+) -> Iterator[Candidate]:
+    """Narrows by the bucket levels that the key alone decides."""
+    definition = snapshot.definition
+    depths, levels = definition.partitioning.buckets_within(definition.key)
+    if not depths or len(found) < 2:
+        yield from found
+        return
+    groups = levels.tablets(keys, definition.schema)
+    for each in found:
+        if each.file.tablet is None:
+            yield each
+            continue
+        segments = each.file.tablet.split("/")
+        if (group := groups.get("/".join(segments[depth] for depth in depths))) is not None:
+            assert isinstance(each.keys, slice)
+            indices = group.to_numpy().astype(np.int64)
+            indices = indices[slice(*np.searchsorted(indices, [each.keys.start, each.keys.stop]))]
+            if len(indices):
+                yield Candidate(each.file, indices, len(indices))
+
+
+def key_filters(keys: pl.DataFrame) -> list[pl.Expr]:
+    """Exact for a single key column; for several, other combinations pass too."""
+    return [pl.col(column.name).is_in(column.implode()) for column in keys]
+
+
+def rows_of_keys(scan: FileScan, names: Sequence[str], keys: pl.DataFrame) -> pl.LazyFrame:
+    rows = scan.lazy(list(dict.fromkeys([*names, *keys.columns])), key_filters(keys))
+    if keys.width > 1:
+        rows = rows.join(keys.lazy(), on=keys.columns, how="semi", maintain_order="left")
+    return rows.select(names)
+
+
+def locate(snapshot: Snapshot, keys: pl.DataFrame, among: pl.Series | None = None) -> Found:
+    """`keys` are sorted and distinct. `among` has a flag for each file."""
+    definition = snapshot.definition
+    places = candidates(snapshot, keys, among)
+    scan = FileScan(snapshot, [each.file for each in places])
+    finder = _Finder(scan, keys)
+    for batch in pack(enumerate(places), lambda each: each[1].file.rows, _ROWS_PER_READ):
+        finder.find(dict(batch))
+    rows, indices = (
+        np.concatenate([np.empty(0, np.int64), *part]) for part in (finder.rows, finder.indices)
+    )
+    ordering = [
+        pl.concat(
+            [
+                pl.Series(name, dtype=definition.schema[name].dtype),
+                *(v[name] for v in finder.values),
+            ]
+        )
+        for name in definition.ordering
+    ]
+    hits = scan.masks_of(rows)
+    dead = [
+        positions_of(hits[file.path] & snapshot.masks[file.path]) + start
+        for file, start in zip(scan.files, scan.starts, strict=False)
+        if file.path in hits and file.path in snapshot.masks
+    ]
+    if not any(map(len, dead)):
+        return Found(scan, rows, indices, ordering)
+    live = ~np.isin(rows, np.concatenate(dead))
+    return Found(scan, rows[live], indices[live], [each.filter(live) for each in ordering])
+
+
+class _Finder:
+    """Collects matches, dead ones too, each file in the way that is cheapest for it."""
+
+    def __init__(self, scan: FileScan, keys: pl.DataFrame) -> None:
+        self.scan, self.keys = scan, keys
+        self.snapshot = scan.snapshot
+        self.columns = self.snapshot.definition.entry_columns
+        self.rows: list[Indices] = []
+        self.indices: list[Indices] = []
+        self.values: list[pl.DataFrame] = []
+
+    def find(self, places: dict[int, Candidate]) -> None:
+        objects, types = self.snapshot.objects, self.snapshot.definition.schema.types
+        shape = repr([(name, types[name]) for name in self.columns])
+        entries = {i: objects.cached((each.file.path, shape)) for i, each in places.items()}
+        absent = [i for i, frame in entries.items() if frame is None]
+        # For a few keys, read only the row groups that their statistics point to.
+        sparse = [i for i in absent if 4 * places[i].count * ROW_GROUP_ROWS < places[i].file.rows]
+        if sparse:
+            part = self._part(sparse)
+            self._join(sparse, part.lazy([*self.columns, ROW], key_filters(self.keys)))
+        whole = sorted({*absent} - {*sparse})
+        if whole:
+            read = self._part(whole).lazy(self.columns).collect()
+            for i, start in zip(whole, self._part(whole).starts.tolist(), strict=False):
+                file = places[i].file
+                entries[i] = frame = read.slice(start, file.rows).rechunk()
+                if file.content is None:
+                    size = frame.estimated_size() + 16 * frame.height * self.keys.width
+                    objects.remember((file.path, shape), frame, size)
+        hashed = []
+        for i, frame in entries.items():
+            if frame is not None:
+                rows = places[i].file.rows
+                few_files = len(entries) <= 32 or rows >= _SMALL_FILE_ROWS
+                if few_files and places[i].count * _SEARCH_ADVANTAGE < max(rows, _SMALL_FILE_ROWS):
+                    self._search(i, frame, places[i])
+                else:
+                    hashed.append(i)
+        if hashed:
+            frames = pl.concat([entries[i] for i in hashed], rechunk=False)
+            self._join(hashed, frames.lazy().with_row_index(ROW))
+
+    def _part(self, indices: list[int]) -> FileScan:
+        return FileScan(self.snapshot.unmasked(), [self.scan.files[i] for i in indices])
+
+    def _search(self, index: int, entries: pl.DataFrame, place: Candidate) -> None:
+        wanted, stored = self.keys[place.keys], entries[self.keys.columns]
+        at = np.minimum(search(stored, wanted, "left"), entries.height - 1)
+        nearest = entries[at]
+        same = np.logical_and.reduce([(nearest[key.name] == key).to_numpy() for key in wanted])
+        hits = np.flatnonzero(same)
+        self.rows.append(at[hits] + self.scan.starts[index])
+        keys = place.keys
+        self.indices.append(hits + keys.start if isinstance(keys, slice) else keys[hits])
+        self.values.append(nearest[hits])
+
+    def _join(self, indices: list[int], entries: pl.LazyFrame) -> None:
+        """`entries` number the rows of the files at `indices`."""
+        keys = self.keys.with_row_index(_KEY_INDEX).lazy()
+        matches = entries.join(keys, on=self.keys.columns).collect()
+        part, rows = self._part(indices), matches[ROW].to_numpy().astype(np.int64)
+        shift = self.scan.starts[indices] - part.starts[:-1]
+        self.rows.append(rows + shift[part.file_of(rows)])
+        self.indices.append(matches[_KEY_INDEX].to_numpy().astype(np.int64))
+        self.values.append(matches)

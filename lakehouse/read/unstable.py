@@ -1,0 +1,132 @@
+"""Every use of a Polars feature that is marked unstable, under one contract test."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+import polars as pl
+from polars.io.plugins import register_io_source
+from polars.lazyframe.resolver import FilterExpr, LazyFrameResolver, ResolvedLazyFrameProps
+
+Types = Mapping[str, pl.DataType]
+# Given columns, filters and a row limit, returns those columns of the rows that pass.
+Planner = Callable[[list[str], list[pl.Expr], int | None], pl.LazyFrame]
+
+
+class _Resolver(LazyFrameResolver):
+    def __init__(self, types: Types, planner: Planner) -> None:
+        self._types = dict(types)
+        self._planner = planner
+
+    def schema(self) -> dict[str, pl.DataType]:
+        return self._types
+
+    def resolve_lazyframe(
+        self,
+        *,
+        projection: list[str] | None,
+        limit: int | None,
+        filters: list[FilterExpr],
+        **_: Any,
+    ) -> tuple[pl.LazyFrame, ResolvedLazyFrameProps]:
+        columns = list(self._types) if projection is None else projection
+        applied = [] if limit is not None else [each.expr for each in filters]  # Limit comes first.
+        plan = self._planner(columns, applied, limit)
+        return plan, ResolvedLazyFrameProps(applied_filters=range(len(applied)))
+
+
+def deferred(types: Types, planner: Planner) -> pl.LazyFrame:
+    """A frame whose plan is made when Polars knows what the query needs of it."""
+    return _Resolver(types, planner).lazy()
+
+
+def pushed_filters(types: Types, predicate: pl.Expr) -> list[pl.Expr]:
+    """The parts of `predicate` that Polars would hand to a scan, with types coerced."""
+    seen: list[pl.Expr] = []
+
+    def record(columns: list[str], filters: list[pl.Expr], limit: int | None) -> pl.LazyFrame:
+        seen.extend(filters)
+        return pl.LazyFrame(schema={name: types[name] for name in columns})
+
+    deferred(types, record).filter(predicate).collect()
+    return seen
+
+
+def from_frames(types: Types, frames: Callable[[], Iterator[pl.DataFrame]]) -> pl.LazyFrame:
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for frame in frames():
+            if limit is not None:
+                frame = frame.head(limit)
+                limit -= frame.height
+            frame = frame if predicate is None else frame.filter(predicate)
+            yield frame if columns is None else frame.select(columns)
+            if limit == 0:
+                return
+
+    return register_io_source(source, schema=dict(types))
+
+
+def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """Runs the query no further ahead than its consumer."""
+    return iter(rows.collect_batches(engine="streaming"))
+
+
+def depends_on_other_rows(predicate: pl.Expr) -> bool:
+    return not (predicate.meta.is_row_separable() or predicate.meta.is_literal())
+
+
+@dataclass(frozen=True)
+class Node:
+    """A node of an expression. `kind` is as Polars spells it: "Gt", "IsIn", "Column", ..."""
+
+    expr: pl.Expr
+    body: Any
+
+    @classmethod
+    def of(cls, expr: pl.Expr) -> "Node | None":
+        """None: the expression runs Python code or draws random numbers."""
+        try:
+            text = expr.meta.serialize(format="json")
+            if '"AnonymousFunction"' in text or '"Random"' in text:
+                return None
+            return cls(expr, orjson.loads(text))
+        except (pl.exceptions.PolarsError, orjson.JSONDecodeError):
+            return None
+
+    @property
+    def _parts(self) -> tuple[str, Any, list[Any]]:
+        if isinstance(self.body, str):
+            return self.body, None, []
+        ((name, fields),) = self.body.items()
+        if name == "BinaryExpr":
+            return fields["op"], None, [fields["left"], fields["right"]]
+        if name == "Cast":
+            return name, fields["options"], [fields["expr"]]
+        if name != "Function":
+            return name, fields, []
+        function = fields["function"]
+        if isinstance(function, dict):
+            (function,) = function.values()
+        kind, options = (
+            next(iter(function.items()))
+            if isinstance(function, dict) and function
+            else (function, None)
+        )
+        return str(kind), options, fields["input"]
+
+    @property
+    def kind(self) -> str:
+        return self._parts[0]
+
+    @property
+    def options(self) -> Any:
+        return self._parts[1]
+
+    @property
+    def inputs(self) -> list["Node"]:
+        bodies = self._parts[2]
+        exprs = self.expr.meta.pop()[::-1] if bodies else []
+        return [Node(expr, body) for expr, body in zip(exprs, bodies, strict=True)]

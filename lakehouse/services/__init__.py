@@ -1,0 +1,1 @@
+"""Maintenance: compaction, cleaning and verification. None of it changes a row."""

@@ -1,0 +1,106 @@
+"""Expires old versions, and deletes the files that only they needed."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from lakehouse.errors import CorruptionError, DefinitionError
+from lakehouse.format.names import written_at
+from lakehouse.format.snapshot import Snapshot
+from lakehouse.format.store import Store
+from lakehouse.format.transaction import READ_ERRORS, Proposal, Transaction
+from timeline import Instant, archive, clock
+
+# A file that no commit names may belong to a write under way, whatever the retention.
+STRAY_GRACE = clock.DAY
+
+
+@dataclass(frozen=True)
+class CleanResult:
+    """`files` were deleted, or in a dry run, would be."""
+
+    version: int
+    oldest_version: int
+    files: tuple[str, ...]
+    bytes: int
+
+
+def clean(store: Store, retain: timedelta, dry_run: bool) -> CleanResult:
+    if not isinstance(retain, timedelta) or retain < timedelta(0):
+        raise DefinitionError(f"retain is a timedelta that is not negative, not {retain!r}")
+    now, latest = clock.now(), store.latest()
+    sweep = _Sweep(store)
+    horizon = now - clock.micros(retain)
+    # A version counts as superseded from the time of the commit after it.
+    due = [each for each in sweep.past(latest) if each.time <= horizon or not retain]
+    oldest = max(due[-1].version if due else 0, latest.oldest_version)
+
+    def with_cutoffs(snapshot: Snapshot) -> Snapshot:
+        return replace(
+            snapshot,
+            oldest_version=max(oldest, snapshot.oldest_version),
+            strays_before=max(now - STRAY_GRACE, snapshot.strays_before),
+        )
+
+    snapshot, garbage = sweep.garbage(with_cutoffs(latest))
+    if not dry_run:
+        store.timeline.require_writable(store.head()[0])
+        # Else an idle table would gain a commit for each clean, only to expire the last one.
+        expires = any(e.action != "clean" for e in due if e.version > latest.oldest_version)
+        if garbage or expires:
+            with Transaction(store) as transaction:
+                transaction.run(lambda current: Proposal(with_cutoffs(current), "clean", "clean"))
+        # Only committed cut-offs are safe to act on.
+        snapshot, garbage = sweep.garbage(store.known)
+        store.storage.delete(garbage)
+        store.storage.remove_empty_folders(garbage)
+        archive.expire(
+            store.timeline, sweep.past(snapshot), snapshot.oldest_version, snapshot.pinned
+        )
+    return CleanResult(
+        snapshot.version, snapshot.oldest_version, tuple(garbage), sum(garbage.values())
+    )
+
+
+class _Sweep:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._sizes = store.storage.files()
+        self._past: list[Instant] = []
+
+    def past(self, snapshot: Snapshot) -> list[Instant]:
+        first = self._past[-1].version + 1 if self._past else 0
+        self._past += archive.history(self._store.timeline, first, snapshot.version)
+        return self._past
+
+    def garbage(self, snapshot: Snapshot) -> tuple[Snapshot, dict[str, int]]:
+        """The files that neither `snapshot` nor any later version can reach, with their sizes."""
+        store = self._store
+        past = self.past(snapshot)
+        try:
+            needed = self._needed(snapshot, past)
+        except READ_ERRORS:
+            latest = store.latest()
+            if (latest.oldest_version, latest.pinned) == (
+                snapshot.oldest_version,
+                snapshot.pinned,
+            ) or latest.version == snapshot.version:
+                raise
+            return self.garbage(latest)  # Another cleaner went further.
+        committed = {path for instant in past for path in instant.details["wrote"]}
+        return snapshot, {
+            path: size
+            for path, size in sorted(self._sizes.items())
+            if path not in needed
+            and (time := written_at(store.timeline.table_id, path)) is not None
+            and (path in committed or time < snapshot.strays_before)
+        }
+
+    def _needed(self, snapshot: Snapshot, past: list[Instant]) -> set[str]:
+        retained = [instant for instant in past if instant.version > snapshot.oldest_version]
+        if len(retained) < snapshot.version - snapshot.oldest_version:
+            raise CorruptionError("a commit is missing, so nothing was deleted: run verify")
+        needed = {path for instant in retained for path in instant.details["wrote"]}
+        restores = (instant.version for instant in retained if instant.action == "restore")
+        for version in {snapshot.oldest_version, *snapshot.pinned, *restores}:
+            needed |= self._store.read(version).object_paths()
+        return needed | snapshot.object_paths()

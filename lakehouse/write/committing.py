@@ -1,0 +1,163 @@
+"""Commits a write, as if it had run alone after every commit that got in first."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lakehouse.errors import DefinitionError
+from lakehouse.format.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
+from lakehouse.format.snapshot import Batch, Snapshot
+from lakehouse.format.store import Store
+from lakehouse.format.transaction import Proposal, Transaction
+from lakehouse.services.compaction import maintain
+from lakehouse.services.rewriting import Resources
+from lakehouse.write.chunked import stage_input
+from lakehouse.write.conflicts import invalidates
+from lakehouse.write.edit import Edit
+from lakehouse.write.inputs import Input
+from lakehouse.write.staging import Operation
+from timeline import clock
+
+log = logging.getLogger("lakehouse")
+
+BatchId = tuple[str, int] | tuple[str, int, str]
+Stage = Callable[[Transaction, Snapshot], Edit]
+
+
+@dataclass(frozen=True)
+class WriteResult:
+    """`rows` were given or matched; `skipped` of them were passed over by "ignore".
+
+    `replayed`: the batch id had been committed before, so nothing was written.
+    """
+
+    version: int
+    rows: int = 0
+    skipped: int = 0
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class Producer:
+    """A checked batch id."""
+
+    name: str
+    batch: Batch
+
+    @classmethod
+    def of(cls, batch_id: Any) -> "Producer | None":
+        match batch_id:
+            case None:
+                return None
+            case (str(name), number, *note) if (
+                0 < len(name) <= MAX_NAME_LENGTH
+                and hasattr(number, "__index__")
+                and -(2**63) <= number < 2**63
+                and len(note) < 2
+                and all(isinstance(each, str) and len(each) <= MAX_NOTE_LENGTH for each in note)
+            ):
+                return cls(name, Batch(int(number), *note))
+        raise DefinitionError(
+            "batch_id is (name, 64-bit integer), or that and a note of up to "
+            f"{MAX_NOTE_LENGTH} characters, not {batch_id!r:.200}"
+        )
+
+    def is_replay(self, snapshot: Snapshot) -> bool:
+        last = snapshot.batches.get(self.name)
+        if last and self.batch.number < last.number:
+            log.warning(
+                "batch %d of %r is skipped: batch %d is already committed",
+                *(self.batch.number, self.name, last.number),
+            )
+        return last is not None and self.batch.number <= last.number
+
+    def recorded(self, draft: Snapshot) -> Snapshot:
+        return replace(draft, batches={**draft.batches, self.name: self.batch})
+
+
+class Write:
+    """One write. `stage` reads its input against a snapshot, and may be asked to do so again."""
+
+    def __init__(
+        self,
+        store: Store,
+        operation: str,
+        stage: Stage,
+        batch_id: BatchId | None = None,
+        resources: Resources | None = None,
+    ) -> None:
+        self.transaction = Transaction(store)
+        self._operation, self._stage = operation, stage
+        self._producer = Producer.of(batch_id)
+        self._resources = resources or Resources()
+        self._edit: Edit | None = None
+        self._basis: Snapshot | None = None
+        self._started = 0
+        self._raced = self._replayed = False
+
+    def resume(self, edit: Edit, basis: Snapshot, started: int) -> None:
+        """Start from an edit that was staged elsewhere."""
+        self._edit, self._basis, self._started = edit, basis, started
+
+    def run(self) -> WriteResult:
+        with self.transaction:
+            snapshot = self.transaction.run(self._propose, patient=self._cannot_conflict)
+        if self._replayed:
+            return WriteResult(snapshot.version, replayed=True)
+        if self.transaction.committed:
+            maintain(self.transaction.store, try_settling=self._raced)
+        return self.result(snapshot.version)
+
+    def result(self, version: int) -> WriteResult:
+        assert self._edit is not None
+        return WriteResult(version, self._edit.rows, self._edit.skipped)
+
+    def _cannot_conflict(self) -> bool:
+        edit = self._edit
+        return edit is not None and edit.is_blind and not edit.definition.copy_on_write
+
+    def _propose(self, snapshot: Snapshot) -> Proposal | None:
+        if self._producer and self._producer.is_replay(snapshot):
+            self._replayed = True
+            return None
+        edit = self._carried_over(snapshot)
+        self._raced = edit is not None
+        if edit is None:
+            self._started = clock.now()
+            edit = self._stage(self.transaction, snapshot)
+        self._edit, self._basis = edit, snapshot
+        if not self._producer and not edit.changes(snapshot):
+            return None
+        draft = edit.draft(self.transaction, snapshot, not self._raced, self._resources)
+        draft = self._producer.recorded(draft) if self._producer else draft
+        action = "commit" if edit.definition.copy_on_write else "deltacommit"
+        return Proposal(draft, action, self._operation, edit.rows)
+
+    def _carried_over(self, snapshot: Snapshot) -> Edit | None:
+        """The edit of the last attempt, if it holds for `snapshot` too."""
+        edit, basis, self._edit = self._edit, self._basis, None
+        if (
+            edit is None
+            or basis is None
+            or (snapshot.restores, snapshot.definition) != (basis.restores, basis.definition)
+            or snapshot.strays_before > self._started
+            or (not edit.is_blind and basis.version < snapshot.oldest_version)
+        ):
+            return None
+        if edit.erasure and snapshot.version != basis.version:
+            edit = self._erasing_by_key(edit, basis)
+        return None if invalidates(edit, basis, snapshot) else edit
+
+    def _erasing_by_key(self, edit: Edit, basis: Snapshot) -> Edit:
+        """Positions hold for one snapshot only."""
+        assert edit.erasure is not None
+        deletes = stage_input(
+            self.transaction, basis, Operation("delete"), Input(edit.erasure.keys())
+        )
+        return replace(
+            edit,
+            erasure=None,
+            runs=[*deletes.runs, *edit.runs],
+            read_keys=[*edit.read_keys, *deletes.files],
+        )

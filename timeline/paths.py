@@ -1,0 +1,50 @@
+"""Builds and parses the name of every timeline file."""
+
+import re
+from dataclasses import dataclass
+
+FOLDER = "_timeline"
+MARKER = f"{FOLDER}/table.json"
+SHARD = 1000  # Commits in one folder, and in one archive.
+
+_LAST_VERSION = 10**12 - 1
+_VERSIONED = re.compile(r"v(\d+)\.json$")
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Under the table's id, a stale writer cannot commit to a table that was created again."""
+
+    table_id: str
+
+    @property
+    def root(self) -> str:
+        return f"{FOLDER}/{self.table_id}"
+
+    @property
+    def commits(self) -> str:
+        return f"{self.root}/commits"
+
+    @property
+    def archives(self) -> str:
+        return f"{self.root}/archive"
+
+    @property
+    def kept_commits(self) -> str:
+        return f"{self.root}/kept"
+
+    def commit(self, version: int) -> str:
+        # Counting down puts the newest commit first in a listing.
+        shard, rest = divmod(_LAST_VERSION - version, SHARD)
+        return f"{self.commits}/{shard:09}/{rest:03}-v{version}.json"
+
+    def archive(self, first_version: int) -> str:
+        return f"{self.archives}/v{first_version}.json"
+
+    def kept(self, version: int) -> str:
+        return f"{self.kept_commits}/v{version}.json"
+
+
+def version_in(path: str) -> int | None:
+    match = _VERSIONED.search(path)
+    return int(match[1]) if match else None
