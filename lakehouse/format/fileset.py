@@ -1,5 +1,6 @@
 """The data files of one version: a columnar checkpoint, and what changed since."""
 
+import io
 import threading
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -37,7 +38,7 @@ class Checkpoint:
         self._columns: dict[str, pl.Series] = {}
         self._lock = threading.Lock()
         self._after: tuple[int, list[DataFile]] | None = None
-        self.names = list(pl.read_ipc_schema(data))
+        self.names = list(pl.read_ipc_schema(io.BytesIO(data)))
 
     def columns(self, names: Sequence[str]) -> pl.DataFrame:
         with self._lock:
