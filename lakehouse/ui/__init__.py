@@ -1,0 +1,1 @@
+"""A read-only web page of the tables in a catalog."""
