@@ -4,11 +4,13 @@ Command modules import Polars and the table API inside their functions, so `--he
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
+from lakehouse.cli import compact, info, ingest, maintain, read, sync, ui
 from lakehouse.cli.output import print_error
 from lakehouse.errors import LakehouseError
 
@@ -46,6 +48,23 @@ app = typer.Typer(
 @app.callback()
 def _root() -> None:
     """Keyed tables on Parquet: load, query and maintain them, on disk or S3."""
+
+
+_GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Rows": [ingest.ingest, read.scan, read.get, read.changes],
+    "Inspect": [info.info, read.history, maintain.verify, ui.ui],
+    "Maintain": [
+        compact.compact,
+        maintain.clean,
+        maintain.savepoint,
+        maintain.restore,
+        maintain.drop,
+    ],
+}
+for _group, _commands in _GROUPS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_group)(_command)
+app.add_typer(sync.app, name="sync", rich_help_panel="Other systems")
 
 
 def main() -> None:

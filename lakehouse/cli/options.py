@@ -51,6 +51,8 @@ AsOf = Annotated[
     str | None,
     typer.Option("--as-of", metavar="WHEN", help="A version, an ISO 8601 time or a savepoint."),
 ]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and change nothing.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 
 # Credentials stay text even when they are all digits.
 _TEXT_OPTION = re.compile("key|secret|token|pass|user|name|profile|account|_id$")
@@ -82,6 +84,19 @@ def parse_as_of(text: str) -> int | datetime | str:
     return text
 
 
+def optional_as_of(text: str | None) -> int | datetime | str | None:
+    return None if text is None else parse_as_of(text)
+
+
+def parse_size(text: str) -> int:
+    """Read `500MB`, `2GiB` or a number of bytes."""
+    if match := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", text.lower()):
+        power = " kmgt".index(match[2] or " ")
+        if size := int(float(match[1]) * (1024 if match[3] else 1000) ** power):
+            return size
+    raise typer.BadParameter(f"{text!r} is not a size such as 500MB or 2GiB")
+
+
 def parse_duration(text: str) -> timedelta:
     """Read `90s`, `15m`, `12h`, `7d`, `2w` or `0`."""
     if text == "0":
@@ -92,6 +107,21 @@ def parse_duration(text: str) -> timedelta:
             f"{text!r} is not a duration such as 90s, 15m, 12h, 7d or 2w, of up to 100 years"
         )
     return timedelta(seconds=seconds)
+
+
+Retain = Annotated[
+    timedelta | None,
+    typer.Option(
+        parser=parse_duration,
+        metavar="AGE",
+        show_default="7d",
+        help="Keep the versions that were current within this time.",
+    ),
+]
+
+
+def retention(retain: timedelta | None) -> timedelta:
+    return timedelta(days=7) if retain is None else retain
 
 
 def split_names(values: list[str] | None) -> list[str]:

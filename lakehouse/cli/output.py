@@ -62,6 +62,10 @@ def note(message: str) -> None:
     print(_printable_lines(message), file=sys.stderr, flush=True)
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def print_error(message: str) -> None:
     note(f"error: {message}")
 

@@ -40,6 +40,10 @@ class Columns:
         alike = [known for known in self._names if fold(known) == fold(name)]
         return alike[0] if len(alike) == 1 else None
 
+    def schema(self) -> dict[str, pl.DataType]:
+        """The table's columns, then new ones in the order in which the files gave them."""
+        return {name: self.types[name] for name in self._names}
+
     def is_key(self, name: str) -> bool:
         return name in map(self.find, self.target.key)
 

@@ -19,7 +19,7 @@ import pyarrow.csv as arrow_csv
 from lakehouse.connectors.files.cells import is_text, unguard_formula
 from lakehouse.connectors.files.header import find_header
 from lakehouse.connectors.files.options import ReadOptions
-from lakehouse.connectors.files.reader import BLOCK_BYTES, Batch, excerpt, fold
+from lakehouse.connectors.files.reader import BLOCK_BYTES, Batch, excerpt, fold, read_ahead
 from lakehouse.connectors.files.source import Source
 
 _ARROW_TYPES = {
@@ -65,7 +65,8 @@ class DelimitedReader:
     ) -> Iterator[Batch]:
         last = None
         to_convert = {name: dtype for name, dtype in (types or {}).items() if name not in keep_text}
-        for start, cells in self._frames(to_convert):
+        frames = self._frames(to_convert)
+        for start, cells in frames if types is None else read_ahead(frames):
             records = pl.int_range(start, start + cells.height, eager=True)
             rows = self._without_filler(cells.with_columns(record=records))
             if rows.height:

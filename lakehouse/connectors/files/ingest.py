@@ -63,22 +63,18 @@ def ingest_files(
                 for name in table.precombine
                 if created[name] == pl.String and name in staged.columns.evidence
             ]
-        version, rows = _write(table, staged.frames, op_column, options.unknown_columns == "add")
-    return IngestResult(version, rows, created, tuple(notes))
+        result = _write(table, list(staged.frames), op_column, options.unknown_columns == "add")
+    return IngestResult(result.version, result.rows, created, tuple(notes))
 
 
 def _write(
-    table: lh.Table, frames: Sequence[pl.LazyFrame], op_column: str | None, add_columns: bool
-) -> tuple[int, int]:
-    mode: dict[str, Any] = {"schema_mode": "merge"} if add_columns else {}
-    version, rows = table.version, 0
-    for frame in frames:
-        if op_column is None:
-            result = table.upsert(frame, **mode)
-        else:
-            result = table.apply_changes(frame, op_column=op_column, **mode)
-        version, rows = result.version, rows + result.rows
-    return version, rows
+    table: lh.Table, frames: list[pl.LazyFrame], op_column: str | None, add_columns: bool
+) -> lh.WriteResult:
+    mode: Literal["merge"] | None = "merge" if add_columns else None
+    data = frames[0] if len(frames) == 1 else frames
+    if op_column is None:
+        return table.upsert(data, schema_mode=mode)
+    return table.apply_changes(data, op_column, schema_mode=mode)
 
 
 def _existing(destination: Destination, options: ReadOptions) -> lh.Table | None:
@@ -114,7 +110,7 @@ def _existing(destination: Destination, options: ReadOptions) -> lh.Table | None
 
 def _create(destination: Destination, columns: Columns, options: ReadOptions) -> lh.Table:
     schema = {
-        name: dtype for name, dtype in columns.types.items() if name != columns.target.op_column
+        name: dtype for name, dtype in columns.schema().items() if name != columns.target.op_column
     }
     if not schema:
         raise lh.DataError("the files hold no rows to take the new table's columns from")

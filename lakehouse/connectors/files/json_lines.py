@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, Literal
 
+import numpy as np
 import orjson
 import polars as pl
 
 from lakehouse.connectors.files.options import ReadOptions
-from lakehouse.connectors.files.reader import BLOCK_BYTES, Batch, excerpt
+from lakehouse.connectors.files.reader import BLOCK_BYTES, Batch, excerpt, read_ahead
 from lakehouse.connectors.files.source import Source
 
 MAX_ARRAY_BYTES = 128 << 20
@@ -46,7 +47,11 @@ class JsonLinesReader:
     def batches(
         self, types: Mapping[str, pl.DataType] | None, keep_text: Collection[str] = ()
     ) -> Iterator[Batch]:
-        exact = any("Decimal" in str(dtype) for dtype in (types or {}).values())
+        if types is None:
+            return self._batches(exact=False)
+        return read_ahead(self._batches(any("Decimal" in str(dtype) for dtype in types.values())))
+
+    def _batches(self, exact: bool) -> Iterator[Batch]:
         start = 0
         with self.source.path.open("rb") as file:
             if file.read(3) != codecs.BOM_UTF8:
@@ -134,15 +139,17 @@ def _columns(block: bytes, names: tuple[str, ...]) -> dict[str, pl.Series]:
 
 def _gives_only(block: bytes, columns: Mapping[str, pl.Series]) -> bool:
     """Prove by counting that each record has just these names. False if counts cannot tell."""
-    text = pl.Series([block]).cast(pl.String)
-    cell_count = sum(map(len, columns.values()))
-    if text.str.count_matches(r'"\s*:').item() != cell_count:
+    # Every name ends in a colon after a quote or a space, so there are at most this many.
+    codes = np.frombuffer(block, np.uint8)
+    before_colons = codes[np.flatnonzero(codes == ord(":")) - 1]
+    if np.count_nonzero(before_colons <= ord('"')) != sum(map(len, columns.values())):
         return False
+    if not any(cells.has_nulls() for cells in columns.values()):
+        return True
     # A nested object could hide a name that its record leaves out.
-    if any(cells.has_nulls() for cells in columns.values()) and any(
-        cells.str.contains('":', literal=True).any() for cells in columns.values()
-    ):
+    if any(cells.str.contains('":', literal=True).any() for cells in columns.values()):
         return False
+    text = pl.Series([block]).cast(pl.String)
     return all(
         text.str.count_matches(rf'"{pl.escape_regex(name)}"\s*:\s*null').item() == nulls
         for name, cells in columns.items()

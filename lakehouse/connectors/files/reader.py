@@ -1,14 +1,17 @@
 """What the readers of text formats have in common."""
 
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 import polars as pl
 
 from lakehouse.connectors.files.source import Source
 
 BLOCK_BYTES = 4 << 20
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,15 @@ class Reader(Protocol):
 
     def declared(self, name: str, record: int) -> Literal["text", "nested"] | None:
         """What the format itself says a value is."""
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Make the next item on another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def fold(name: str) -> str:

@@ -106,4 +106,4 @@ def _typed(part: pl.LazyFrame, columns: Columns) -> pl.LazyFrame:
     for name, dtype in schema.items():
         if with_text_for_null(dtype) != dtype and name not in columns.target.schema:
             values[name] = values[name].cast(columns.types[name])
-    return part.select(values[name] for name in columns.types if name in values)
+    return part.select(values[name] for name in columns.schema() if name in values)
