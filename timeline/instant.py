@@ -1,11 +1,13 @@
 """One commit, and the sealed JSON in which every timeline file is stored."""
 
+import uuid
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
+from timeline import clock
 from timeline.errors import Damaged, NewerFormat
 
 FORMAT_VERSION = 1
@@ -26,6 +28,10 @@ class Instant:
     state: dict[str, Any] | None = None
     reader_version: int = FORMAT_VERSION
     writer_version: int = FORMAT_VERSION
+
+    def followed_by(self, action: str, details: dict[str, Any], state: dict[str, Any]) -> "Instant":
+        time = max(clock.now(), self.time + 1)
+        return Instant(self.version + 1, time, uuid.uuid4().hex, action, details, state)
 
     def encode(self) -> bytes:
         return seal(self)

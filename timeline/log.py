@@ -14,6 +14,8 @@ from timeline.storage import Storage
 
 _CREATE_TRIES = 3
 _STEPS_BEFORE_LISTING = 2
+_MOST_STEPS = 8
+_LISTING_INTERVAL = 5_000_000  # Microseconds.
 
 
 class Timeline:
@@ -21,6 +23,7 @@ class Timeline:
         self.storage = storage
         self.table_id = table_id
         self.paths = Paths(table_id)
+        self._listed = 0
 
     @classmethod
     def open(cls, storage: Storage) -> "Timeline":
@@ -74,34 +77,50 @@ class Timeline:
                 return instant
         return self.read_file(self.paths.kept(version), version)
 
-    def newest(self) -> Instant:
-        """The newest commit in a listing. Raises `Missing` if there is none."""
+    def newest(self, known: Instant | None = None) -> Instant:
+        """The newest commit in a listing, or `known` if the listing lags behind it."""
         expired = None
         while True:
+            self._listed = clock.now()
             path = self.storage.first_file(self.paths.commits, depth=2)
             if path is None:
                 raise Missing(f"{self.paths.commits} holds no commit")
             version = version_in(path)
             if version is None or version == expired:
                 raise Damaged(f"{path} is not the newest commit of a table")
+            if known and known.state is not None and version <= known.version:
+                if version < known.version and not self.storage.exists(
+                    self.paths.commit(known.version)
+                ):
+                    raise Missing(f"{self.paths.commit(known.version)} is missing")
+                return known
             if (instant := self.read(version)).state is not None:
                 return instant
             expired = version  # Overtaken and cleaned since the listing.
 
     def latest(self, known: Instant) -> Instant:
-        """Catch up from `known`, which is returned if nothing followed it."""
+        """Catch up from `known`, which is returned if nothing followed it.
+
+        Raises `Missing` if the folder no longer holds this timeline.
+        """
         instant = known
-        for step in range(1, 8):
+        for step in range(1, _MOST_STEPS):
             try:
                 instant = self.read(instant.version + 1)
             except Missing:
-                # Commits are deleted oldest first: if `known` is still there, the next is unborn.
-                if instant is known and not self.storage.exists(self.paths.commit(known.version)):
-                    return self.newest()
                 break
             if step == _STEPS_BEFORE_LISTING:
-                instant = max(instant, self.newest(), key=lambda each: each.version)
-        return instant if instant.state is not None else self.newest()
+                instant = self.newest(instant)
+        # A writer that raced with a drop has left its commit in a timeline that is no more.
+        self.require_current()
+        # Only a listing shows that commits were deleted. It costs a request, so a busy handle,
+        # which cannot have fallen behind by the lifetime of a commit file, makes few.
+        stale = not self.storage.remote or clock.now() - self._listed > _LISTING_INTERVAL
+        return self.newest(instant) if stale or instant.state is None else instant
+
+    def require_current(self) -> None:
+        if Timeline.open(self.storage).table_id != self.table_id:
+            raise Missing(f"{MARKER} names another table")
 
     def version_at(self, time: int, oldest: int, newest: int) -> int:
         """The last version committed by `time`; `oldest - 1` if none of them was."""
@@ -112,8 +131,7 @@ class Timeline:
         self, previous: Instant, action: str, details: dict[str, Any], state: dict[str, Any]
     ) -> Instant | None:
         """Append to `previous`. None: another writer did. After an error it may have landed."""
-        time = max(clock.now(), previous.time + 1)
-        instant = Instant(previous.version + 1, time, uuid.uuid4().hex, action, details, state)
+        instant = previous.followed_by(action, details, state)
         return instant if self.append(previous, instant) else None
 
     def append(self, previous: Instant, instant: Instant) -> bool:

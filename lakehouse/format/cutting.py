@@ -73,5 +73,7 @@ def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
 
     unwritten = [file for file in files if file.content and not file.content.written]
     large = any(file.memory > _SMALL_LOG_BYTES for file in unwritten)
-    in_parallel(write, unwritten, CORES + 2 if large else max(CORES + 2, storage.parallel_calls))
+    in_parallel(
+        write, unwritten, storage.parallel_calls if storage.remote and not large else CORES + 2
+    )
     return [file.without_content() for file in files]

@@ -52,8 +52,6 @@ class Store:
             raise CorruptionError(str(error)) from None
         if instant is known:
             return known, snapshot
-        if instant.version < known.version:
-            raise CorruptionError(f"commit {known.version} has disappeared")
         return self.advance(instant, self._snapshot(instant, snapshot))
 
     def head(self) -> tuple[Instant, Snapshot]:
@@ -74,9 +72,9 @@ class Store:
         try:
             return self._snapshot(self.timeline.read_state(version), self.known)
         except Missing:
-            if version < self.latest().oldest_version:
+            if self.was_cleaned(version):
                 raise NotFoundError(f"version {version} was cleaned") from None
-            raise CorruptionError(f"{self.timeline.paths.commit(version)} is missing") from None
+            raise CorruptionError(f"{self._file_of(version)} is missing") from None
 
     def version_at(self, as_of: AsOf, latest: Snapshot) -> int:
         """The version that `as_of` names, which can still be read."""
@@ -101,8 +99,13 @@ class Store:
             raise NotFoundError(f"version {version} was cleaned; the oldest left is {oldest}")
         return version
 
-    def was_cleaned(self, snapshot: Snapshot) -> bool:
-        return snapshot.version < self.latest().oldest_version
+    def was_cleaned(self, version: int) -> bool:
+        latest = self.latest()
+        return version < latest.oldest_version and version not in latest.pinned
+
+    def _file_of(self, version: int) -> str:
+        paths = self.timeline.paths
+        return paths.kept(version) if version < self.known.oldest_version else paths.commit(version)
 
     def _snapshot(self, instant: Instant, like: Snapshot | None) -> Snapshot:
         if instant.action == DROP:

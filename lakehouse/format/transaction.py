@@ -38,6 +38,7 @@ class Proposal:
     operation: str
     rows: int | None = None
     checkpoint: bool = False  # Write one even if it is not due.
+    job: str | None = None  # Identifies a write whose files were staged elsewhere.
 
 
 class Transaction:
@@ -46,7 +47,7 @@ class Transaction:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.committed = False
-        self._in_doubt: tuple[int, dict[str, Any]] | None = None
+        self._in_doubt: Instant | None = None
         self._unused: set[str] = set()
         self._borrowed: set[str] = set()
 
@@ -98,7 +99,7 @@ class Transaction:
                     return snapshot
                 draft = self._flush(snapshot, proposal)
             except READ_ERRORS:
-                if not store.was_cleaned(snapshot):
+                if not store.was_cleaned(snapshot.version):
                     raise
             else:
                 overtaken = clock.now() - seen > _RECHECK_AFTER and store.latest() is not snapshot
@@ -112,11 +113,10 @@ class Transaction:
 
     def landed_after_all(self) -> int | None:
         """After an error: the version of the commit, if storage kept it nonetheless."""
-        if self._in_doubt:
-            version, details = self._in_doubt
+        if ours := self._in_doubt:
             with suppress(Missing):
-                if self.store.timeline.read(version).details == details:
-                    return version
+                if self.store.timeline.read(ours.version).id == ours.id:
+                    return ours.version
         return None
 
     def _flush(self, snapshot: Snapshot, proposal: Proposal) -> Snapshot:
@@ -152,12 +152,13 @@ class Transaction:
             "operation": proposal.operation,
             "rows": proposal.rows,
             "wrote": sorted(wrote),
+            **({"job": proposal.job} if proposal.job else {}),
         }
         self._unused -= wrote  # From here on an error does not mean that the commit failed.
-        self._in_doubt = (draft.version, details)
-        instant = self.store.timeline.commit(previous, proposal.action, details, draft.to_state())
+        self._in_doubt = instant = previous.followed_by(proposal.action, details, draft.to_state())
+        won = self.store.timeline.append(previous, instant)
         self._in_doubt = None
-        if instant is None:
+        if not won:
             self._unused |= wrote
             return False
         self.store.advance(instant, draft)

@@ -111,7 +111,7 @@ class FileScan:
         present = [each for each in stored if each] or [self._fallback[0].stored_in(layout)]
         rows = self._source(files, {each.name: each.dtype for each in present if each})
         rows = rows.with_row_index(ROW)
-        keep = self._keep(first, files, only, filtered or numbered)
+        keep = self._keep(first, files, only, filtered)
         if keep is not None:
             rows = rows.filter(keep)
 
@@ -127,7 +127,7 @@ class FileScan:
         return rows.select(*map(current, columns, stored), number if numbered else ROW)
 
     def _keep(
-        self, first: int, files: list[DataFile], only: Masks | None, by_index: bool
+        self, first: int, files: list[DataFile], only: Masks | None, filtered: bool
     ) -> pl.Expr | None:
         masks = self.snapshot.masks if only is None else only
         starts = self.starts[first : first + len(files) + 1] - self.starts[first]
@@ -140,14 +140,14 @@ class FileScan:
         if not marked:
             return None if only is None else pl.lit(False)
         positions, height = np.concatenate(marked), int(starts[-1])
-        if only is not None and len(positions) * _SPARSE < height:
-            return pl.col(ROW).is_in(pl.Series(positions).implode())
+        # A mask of flags is faster, but hides other filters from the scan.
+        if filtered or (only is not None and len(positions) * _SPARSE < height):
+            listed = pl.col(ROW).is_in(pl.Series(positions).implode())
+            return ~listed if only is None else listed
         flags = np.full(height, only is None)
         flags[positions] = only is not None
         bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
-        keep = pl.lit(pl.Series(pa.Array.from_buffers(pa.bool_(), height, [None, bits])))
-        # A bare mask is faster, but hides other filters from the scan.
-        return keep.gather(pl.col(ROW)) if by_index or only is not None else keep
+        return pl.lit(pl.Series(pa.Array.from_buffers(pa.bool_(), height, [None, bits])))
 
     def _source(self, files: list[DataFile], types: dict[str, pl.DataType]) -> pl.LazyFrame:
         names, storage = list(types), self.snapshot.objects.storage

@@ -28,7 +28,7 @@ def reading(store: Store, snapshot: Snapshot) -> Iterator[None]:
         try:
             yield
         except READ_ERRORS:
-            if store.was_cleaned(snapshot):
+            if store.was_cleaned(snapshot.version):
                 raise NotFoundError(f"version {snapshot.version} was cleaned") from None
             raise
 

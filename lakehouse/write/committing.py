@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lakehouse.errors import DefinitionError
+from lakehouse.format.datafile import checksum
 from lakehouse.format.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from lakehouse.format.snapshot import Batch, Snapshot
 from lakehouse.format.store import Store
@@ -17,7 +18,7 @@ from lakehouse.write.conflicts import invalidates
 from lakehouse.write.edit import Edit
 from lakehouse.write.inputs import Input
 from lakehouse.write.staging import Operation
-from timeline import clock
+from timeline import archive, clock
 
 log = logging.getLogger("lakehouse")
 
@@ -93,12 +94,18 @@ class Write:
         self._resources = resources or Resources()
         self._edit: Edit | None = None
         self._basis: Snapshot | None = None
-        self._started = 0
+        self._started = self._unchecked = 0
+        self._job: str | None = None
         self._raced = self._replayed = False
 
     def resume(self, edit: Edit, basis: Snapshot, started: int) -> None:
         """Start from an edit that was staged elsewhere."""
         self._edit, self._basis, self._started = edit, basis, started
+        # An engine may repeat the call, after a failure or a lost reply, with the same files.
+        self.transaction.borrow(edit.files)
+        if edit.files:
+            self._job = checksum(min(file.path for file in edit.files).encode())
+            self._unchecked = basis.version + 1
 
     def run(self) -> WriteResult:
         with self.transaction:
@@ -113,12 +120,20 @@ class Write:
         assert self._edit is not None
         return WriteResult(version, self._edit.rows, self._edit.skipped)
 
+    def _has_landed(self, snapshot: Snapshot) -> bool:
+        """Whether an earlier call committed the files that this one was resumed with."""
+        if self._job is None:
+            return False
+        since = archive.history(self.transaction.store.timeline, self._unchecked, snapshot.version)
+        self._unchecked = snapshot.version + 1
+        return any(instant.details.get("job") == self._job for instant in since)
+
     def _cannot_conflict(self) -> bool:
         edit = self._edit
         return edit is not None and edit.is_blind and not edit.definition.copy_on_write
 
     def _propose(self, snapshot: Snapshot) -> Proposal | None:
-        if self._producer and self._producer.is_replay(snapshot):
+        if (self._producer and self._producer.is_replay(snapshot)) or self._has_landed(snapshot):
             self._replayed = True
             return None
         edit = self._carried_over(snapshot)
@@ -132,7 +147,7 @@ class Write:
         draft = edit.draft(self.transaction, snapshot, not self._raced, self._resources)
         draft = self._producer.recorded(draft) if self._producer else draft
         action = "commit" if edit.definition.copy_on_write else "deltacommit"
-        return Proposal(draft, action, self._operation, edit.rows)
+        return Proposal(draft, action, self._operation, edit.rows, job=self._job)
 
     def _carried_over(self, snapshot: Snapshot) -> Edit | None:
         """The edit of the last attempt, if it holds for `snapshot` too."""

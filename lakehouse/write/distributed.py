@@ -74,7 +74,5 @@ class DistributedWrite:
             edit = completed(
                 Edit.of(self.basis, chunks, self.operation), self.basis, self.operation
             )
-            # An engine may repeat a call that failed, with the same files.
-            write.transaction.borrow(edit.files)
             write.resume(edit, self.basis, self.started)
             return write.run()

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from lakehouse.errors import DataError, DefinitionError
+from lakehouse.errors import DataError, DefinitionError, StorageError
 from lakehouse.format.cutting import write_files
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.keys import describe_key
@@ -19,6 +19,7 @@ from lakehouse.services.pending import cut_run
 from lakehouse.write.applying import Op, Outcome, Refusal, apply_rows, violations
 from lakehouse.write.conforming import Rows, conform, conform_keys, delete_flags
 from lakehouse.write.inputs import Chunk
+from timeline import Missing, Timeline
 
 Name = Literal["upsert", "apply_changes", "put", "insert", "update", "delete", "overwrite"]
 
@@ -63,8 +64,15 @@ class Stager:
     operation: Operation
 
     def stored(self, chunk: Chunk) -> Staged:
+        objects = self.snapshot.objects
+        try:
+            Timeline(objects.storage, objects.table_id).require_current()
+        except Missing:
+            raise StorageError(
+                "this worker cannot see the table: put it on storage that all workers share"
+            ) from None
         staged = self.in_memory(chunk)
-        return replace(staged, run=write_files(self.snapshot.objects, staged.run))
+        return replace(staged, run=write_files(objects, staged.run))
 
     def in_memory(self, chunk: Chunk) -> Staged:
         operation, definition = self.operation, self.snapshot.definition

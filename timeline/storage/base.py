@@ -37,7 +37,6 @@ class Storage:
     """Paths are relative to the folder and literal: no call expands a glob."""
 
     parallel_calls = 16
-    remote = True
 
     def __init__(
         self,
@@ -52,6 +51,7 @@ class Storage:
         self.uri = uri.removesuffix("/") if self.root else uri
         self.options = options
         self.single_writer = single_writer
+        self.remote = not self._protocols & {"file", "memory"}
 
     def __str__(self) -> str:
         return redact(self.uri)
@@ -151,7 +151,7 @@ class Storage:
     def each(self, call: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Map over storage calls, as many at once as helps here."""
         items = list(items)
-        if len(items) < 2 or self.parallel_calls == 1:
+        if len(items) < 2 or not self.remote:
             return [call(item) for item in items]
         with ThreadPoolExecutor(self.parallel_calls) as pool:
             return list(pool.map(call, items))

@@ -9,9 +9,6 @@ from timeline.storage.base import NativeAccess, Storage
 
 
 class LocalStorage(Storage):
-    parallel_calls = 1
-    remote = False
-
     def creates_atomically(self, path: str, content: Callable[[], bytes]) -> bool:
         return True
 
