@@ -55,7 +55,7 @@ class Checkpoint:
         if not chosen.any():
             return []
         rows = self.columns(list(_COLUMNS)).filter(chosen).iter_rows()
-        return [DataFile(*row[:8], tuple(row[8]), tuple(row[9]), *row[10:]) for row in rows]  # type: ignore[call-arg,arg-type]
+        return [DataFile(*row[:8], tuple(row[8]), tuple(row[9]), *row[10:]) for row in rows]  # type: ignore[call-arg]
 
     def files_after(self, sequence: int) -> list[DataFile]:
         known = self._after
@@ -79,7 +79,7 @@ class FileSet:
 
     @cached_property
     def _stored(self) -> Checkpoint | None:
-        return self.checkpoint and self.objects.load(self.checkpoint, Checkpoint)
+        return self.objects.load(self.checkpoint, Checkpoint) if self.checkpoint else None
 
     @cached_property
     def _kept(self) -> pl.Series | None:

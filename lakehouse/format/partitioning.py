@@ -111,7 +111,7 @@ class Partitioning:
         specs = spec if isinstance(spec, list | tuple) else () if spec is None else (spec,)
         if len(specs) > MAX_PARTITION_LEVELS:
             raise DefinitionError(f"a table has at most {MAX_PARTITION_LEVELS} partition levels")
-        levels = tuple(Level.of(each, schema) for each in specs)  # type: ignore[arg-type]
+        levels = tuple(Level.of(each, schema) for each in specs)
         if len({(level.kind, level.columns) for level in levels}) < len(levels):
             raise DefinitionError("partition_by has the same level twice")
         if [level.kind for level in levels].count("range") > 1:

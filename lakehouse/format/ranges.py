@@ -56,7 +56,7 @@ def sorted_bounds(bounds: Sequence[Bounds], types: Types) -> tuple[Bounds, ...]:
         ),
         key=lambda each: each[:2],
     )
-    reached = 0
+    reached = 0.0
     for low, high, pair in ranked:
         if low >= high or low < reached:
             fault = "is empty" if low >= high else "overlaps another"

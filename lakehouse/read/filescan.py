@@ -42,7 +42,7 @@ class FileScan:
         cuts = np.searchsorted(rows, self.starts)
         return {
             self.files[i].path: bitmap(rows[cuts[i] : cuts[i + 1]] - self.starts[i])
-            for i in np.flatnonzero(np.diff(cuts))
+            for i in np.flatnonzero(np.diff(cuts)).tolist()
         }
 
     def lazy(
@@ -108,7 +108,7 @@ class FileScan:
     ) -> pl.LazyFrame:
         layout = files[0].layout
         stored = [column.stored_in(layout) for column in columns]
-        present = [each for each in stored if each] or [self._fallback[0].stored_in(layout)]
+        present = stored if any(stored) else [self._fallback[0].stored_in(layout)]
         rows = self._source(files, {each.name: each.dtype for each in present if each})
         rows = rows.with_row_index(ROW)
         keep = self._keep(first, files, only, filtered)

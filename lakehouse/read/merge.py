@@ -20,19 +20,20 @@ DELETE = f"{PRIVATE}delete"
 def applies(starts: Flags, direct: Flags, rank: Indices) -> Flags:
     # Each direct entry, and each new key, lifts the score above all that went before.
     score = (np.cumsum(starts | direct, dtype=np.int64) << 32) | rank
-    return np.equal(score, np.maximum.accumulate(score))
+    return np.asarray(score == np.maximum.accumulate(score))
 
 
 def last_of_each_key(starts: Flags, chosen: Flags) -> Indices:
     """The index of the last chosen entry of each key that has one."""
     indices = np.flatnonzero(chosen)
     keys = np.cumsum(starts)[indices]
-    return indices[np.append(keys[1:] != keys[:-1], True)[: len(indices)]]
+    return indices.compress(np.diff(keys, append=0) != 0)
 
 
 def any_of_key(starts: Flags, flags: Flags) -> Flags:
     """For each entry, whether any entry of its key is flagged."""
-    return np.logical_or.reduceat(flags, np.flatnonzero(starts))[np.cumsum(starts) - 1]
+    per_key = np.logical_or.reduceat(flags, np.flatnonzero(starts))
+    return np.asarray(per_key[np.cumsum(starts) - 1])
 
 
 def ranks(columns: Sequence[pl.Series], height: int) -> Indices:
@@ -41,7 +42,7 @@ def ranks(columns: Sequence[pl.Series], height: int) -> Indices:
         return np.zeros(height, dtype=np.int64)
     if len(columns) > 1:
         each = pl.DataFrame({str(i): ranks([column], height) for i, column in enumerate(columns)})
-        return ranks([each.to_struct()], height) * (each.max_horizontal() > 0).to_numpy()
+        return np.where(each.max_horizontal() > 0, ranks([each.to_struct()], height), 0)
     return columns[0].rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 

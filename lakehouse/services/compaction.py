@@ -133,7 +133,8 @@ def _rewrite_once(
             resumed = Carrier(snapshot, rewrite(transaction, snapshot, jobs, resources), started)
         draft = resumed.onto(snapshot)
         carrier = resumed
-        return draft and Proposal(draft, "compaction", "rewrite", sum(job.rows for job in jobs))
+        rows = sum(job.rows for job in jobs)
+        return Proposal(draft, "compaction", "rewrite", rows) if draft else None
 
     with Transaction(store) as transaction:
         transaction.run(propose, fresh=True)
@@ -144,7 +145,7 @@ def _within(jobs: list[Job], budget: int | None) -> list[Job]:
     """The first jobs that fit, and always one: a budget slows work down but never stops it."""
     if budget is None:
         return jobs
-    chosen = []
+    chosen: list[Job] = []
     for job in jobs:
         budget -= _stored_bytes(job)
         if chosen and budget < 0:

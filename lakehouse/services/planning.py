@@ -88,7 +88,7 @@ def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     shared = [file for file in files if file.kind == "log" and file.tablet is None]
     live = sum(map(snapshot.live_rows, shared))
     count = max(tablets.height, 1)
-    wasteful = live + tablets["dead"].sum() >= policy.waste * tablets["rows"].sum()
+    wasteful = live + int(tablets["dead"].sum()) >= policy.waste * int(tablets["rows"].sum())
     if live and (
         (wasteful and live > policy.min_rows // 4 * count)
         or live >= 4 * cutting.ROWS_FOR_OWN_FILE * count

@@ -1,6 +1,6 @@
 """Checks every retained file against its checksum, and the latest version against the rules."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -89,8 +89,8 @@ def verify(store: Store, progress: Callable[[int, int], None] | None = None) -> 
 
 def _note_files(snapshot: Snapshot, files: dict[str, DataFile | ObjectRef]) -> None:
     checkpoint = snapshot.files.checkpoint
-    listed: Sequence[DataFile] = snapshot.files.added
-    files.update((each.path, each) for each in (*snapshot.mask_objects, *listed))
+    files.update((each.path, each) for each in snapshot.mask_objects)
+    files.update((each.path, each) for each in snapshot.files.added)
     # Later versions on the same checkpoint only ever have fewer of its files, restores aside.
     if checkpoint and (checkpoint.path not in files or snapshot.restores):
         files[checkpoint.path] = checkpoint

@@ -154,7 +154,7 @@ class _Sequence:
         self.applied, self.exists = self._decide()
 
     def _arrange(self, flags: Flags, of_stored: bool) -> Flags:
-        return np.concatenate([flags, np.full(self.is_stored.sum(), of_stored)])[self.origin]
+        return np.append(flags, np.full(self.is_stored.sum(), of_stored)).take(self.origin)
 
     def _latest(self, flags: Flags) -> Indices:
         """For each entry, the last flagged one up to it, or else its key's first."""

@@ -72,9 +72,7 @@ def merged_schema(definition: Definition, chunk: Chunk, extra: Collection[str]) 
             if name not in extra and (name not in schema or schema[name].dtype == pl.Null):
                 dtype = read_column(chunk, name, None)[0].dtype
                 if name not in schema:
-                    added[name] = (
-                        pl.Decimal(38, dtype.scale) if _guessed_decimal(chunk, dtype) else dtype
-                    )
+                    added[name] = _roomy(chunk, dtype)
                 elif dtype != pl.Null:
                     schema = schema.widen(name, dtype)
         schema = schema.add(added) if added else schema
@@ -83,8 +81,10 @@ def merged_schema(definition: Definition, chunk: Chunk, extra: Collection[str]) 
     return definition if schema is definition.schema else replace(definition, schema=schema)
 
 
-def _guessed_decimal(chunk: Chunk, dtype: Any) -> bool:
-    return isinstance(dtype, pl.Decimal) and not isinstance(chunk, pl.DataFrame)
+def _roomy(chunk: Chunk, dtype: pl.DataType) -> pl.DataType:
+    """The precision that a few Python decimals suggest would refuse the next, larger one."""
+    guessed = not isinstance(chunk, pl.DataFrame)
+    return pl.Decimal(38, dtype.scale) if guessed and isinstance(dtype, pl.Decimal) else dtype
 
 
 def conform(definition: Definition, chunk: Chunk, extra: Collection[str] = ()) -> Rows:

@@ -90,7 +90,9 @@ class Stager:
         if operation.op_column:
             ops[delete_flags(chunk, operation.op_column)] = Op.DELETE
         outcome = apply_rows(self.snapshot, rows, ops.astype(np.uint8))
-        _raise_first([*outcome.invalid, *filter(None, [operation.strict and outcome.passed_over])])
+        _raise_first(outcome.invalid)
+        if operation.strict and outcome.passed_over:
+            _raise_first([outcome.passed_over])
         return stage_outcome(self.snapshot, outcome, len(chunk))
 
     def _new_rows(self, rows: Rows) -> Staged:
