@@ -39,7 +39,7 @@ class Snapshot:
     fresh_masks: Masks = field(default_factory=dict)  # Not in an object yet.
     settled_through: int = 0  # Files of a later sequence are pending.
     next_sequence: int = 1
-    rows_version: int = 0  # The last version that was no maintenance.
+    rows_version: int = 0  # The last version that may have changed a row or tombstone.
     restores: int = 0
     oldest_version: int = 0  # Earlier ones were cleaned, savepoints aside.
     strays_before: int = 0  # Files named before this time may be deleted unless committed.

@@ -11,6 +11,7 @@ from timeline import Instant, Missing, Storage, Timeline, clock
 
 AsOf = int | datetime | str
 DROP = "drop"
+_RECHECK_AFTER = 60_000_000  # Microseconds.
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -20,6 +21,7 @@ class Store:
         self.storage = timeline.storage
         self.objects = Objects(timeline.storage, timeline.table_id)
         self._lock = threading.Lock()
+        self._refreshed = clock.now()
         self._head = (instant, self._snapshot(instant, None))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -43,16 +45,22 @@ class Store:
         return self.refresh()[1]
 
     def refresh(self) -> tuple[Instant, Snapshot]:
-        known, snapshot = self._head
+        (known, snapshot), began = self._head, clock.now()
         try:
             instant = self.timeline.latest(known)
         except Missing as error:
             if open_timeline(self.storage).table_id != self.timeline.table_id:
                 raise NotFoundError("the table was dropped and created again: reopen it") from None
             raise CorruptionError(str(error)) from None
+        self._refreshed = began
         if instant is known:
             return known, snapshot
         return self.advance(instant, self._snapshot(instant, snapshot))
+
+    def is_current(self, snapshot: Snapshot) -> bool:
+        """A commit file is deleted at last, so a writer that stalled must look before it commits."""
+        recent = clock.now() - self._refreshed < _RECHECK_AFTER
+        return (self.known if recent else self.latest()).version == snapshot.version
 
     def head(self) -> tuple[Instant, Snapshot]:
         return self._head

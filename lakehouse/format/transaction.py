@@ -19,7 +19,7 @@ from lakehouse.format.masks import encode_masks, restack
 from lakehouse.format.objects import ObjectRef
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
-from timeline import Instant, Missing, TimelineError, clock
+from timeline import Instant, Missing, TimelineError
 
 # What reading a version raises once a cleaner has deleted its files.
 READ_ERRORS = (Missing, OSError, pl.exceptions.ComputeError, NotFoundError)
@@ -27,7 +27,7 @@ READ_ERRORS = (Missing, OSError, pl.exceptions.ComputeError, NotFoundError)
 MAX_RACES = 1000
 _RACES_IF_SLOW, _SLOW_SECONDS = 20, 600
 _LONGEST_PAUSE_SECONDS = 0.03
-_RECHECK_AFTER = 60_000_000  # Microseconds after which the commit built on may be gone.
+EXPIRE = "expire tombstones"
 _KEEPS_ROWS = {"compaction", "clean", "savepoint", "publish"}
 
 
@@ -39,6 +39,11 @@ class Proposal:
     rows: int | None = None
     checkpoint: bool = False  # Write one even if it is not due.
     job: str | None = None  # Identifies a write whose files were staged elsewhere.
+
+    @property
+    def keeps_entries(self) -> bool:
+        """Whether every row and tombstone stays as it is."""
+        return self.action in _KEEPS_ROWS and self.operation != EXPIRE
 
 
 class Transaction:
@@ -88,22 +93,24 @@ class Transaction:
         """The snapshot that was committed, or the one for which `propose` had nothing.
 
         `fresh`: the store was just refreshed. While `patient()`, lost races are not limited.
+        After an error, `propose` must forget what it kept from earlier snapshots.
         """
         store, began = self.store, time.monotonic()
+        basis = None  # The oldest version that `propose` may still read from.
         for races in count():
             instant, snapshot = store.head() if fresh and not races else store.refresh()
             store.timeline.require_writable(instant)
-            seen = clock.now()
+            basis = snapshot.version if basis is None else basis
             try:
                 if (proposal := propose(snapshot)) is None:
                     return snapshot
                 draft = self._flush(snapshot, proposal)
             except READ_ERRORS:
-                if not store.was_cleaned(snapshot.version):
+                if not store.was_cleaned(basis) and not store.was_cleaned(snapshot.version):
                     raise
+                basis = None
             else:
-                overtaken = clock.now() - seen > _RECHECK_AFTER and store.latest() is not snapshot
-                if not overtaken and self._commit(instant, draft, proposal):
+                if store.is_current(snapshot) and self._commit(instant, draft, proposal):
                     return draft
             slow = races >= _RACES_IF_SLOW and time.monotonic() - began > _SLOW_SECONDS
             if (races >= MAX_RACES or slow) and not patient():
@@ -141,7 +148,7 @@ class Transaction:
             files=files,
             mask_objects=tuple(refs),
             fresh_masks={},
-            rows_version=snapshot.rows_version if proposal.action in _KEEPS_ROWS else version,
+            rows_version=snapshot.rows_version if proposal.keeps_entries else version,
         )
 
     def _commit(self, previous: Instant, draft: Snapshot, proposal: Proposal) -> bool:

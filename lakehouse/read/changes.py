@@ -15,7 +15,7 @@ from lakehouse.format.store import AsOf, Store
 from lakehouse.read.filescan import FileScan
 from lakehouse.read.scan import plan_files, reading
 from lakehouse.read.settle import settle
-from lakehouse.read.unstable import deferred
+from lakehouse.read.unstable import deferred, project
 
 
 def live_only_in(
@@ -67,7 +67,7 @@ class _Planner:
         for each in filters:
             rows = rows.filter(each)
         rows = rows if limit is None else rows.head(limit)
-        return rows.select(names) if names else rows.drop("*")
+        return project(rows, names)
 
 
 def _net_changes(old: Snapshot, new: Snapshot) -> pl.LazyFrame:

@@ -16,7 +16,7 @@ from lakehouse.format.masks import Masks, bitmap, positions_of
 from lakehouse.format.schema import PRIVATE, Column, Stored
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.fetching import fetch_columns
-from lakehouse.read.unstable import from_frames
+from lakehouse.read.unstable import from_frames, project
 
 ROW = f"{PRIVATE}row"  # A row's number in a FileScan: its files' positions, end to end.
 
@@ -64,7 +64,7 @@ class FileScan:
         rows = pl.concat(parts) if parts else pl.LazyFrame(schema=types)
         for each in filters:
             rows = rows.filter(each)
-        return rows.select(names) if names else rows.drop("*")
+        return project(rows, names)
 
     def _groups(
         self, columns: list[Column], only: Masks | None

@@ -1,6 +1,6 @@
 """Every use of a Polars feature that is marked unstable, under one contract test."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,11 +62,16 @@ def from_frames(types: Types, frames: Callable[[], Iterator[pl.DataFrame]]) -> p
                 frame = frame.head(limit)
                 limit -= frame.height
             frame = frame if predicate is None else frame.filter(predicate)
-            yield frame if columns is None else frame.select(columns)
+            yield frame if columns is None else project(frame.lazy(), columns).collect()
             if limit == 0:
                 return
 
     return register_io_source(source, schema=dict(types))
+
+
+def project(rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
+    """`select`, except that no columns keeps the height, which is what Polars asks for then."""
+    return rows.select(columns) if columns else rows.drop("*")
 
 
 def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:

@@ -49,8 +49,9 @@ class Carrier:
     def _unopposed(self, snapshot: Snapshot) -> Sequence[Rewritten]:
         """Without the jobs whose base files would overlap ones that appeared meanwhile."""
         tablets = {f.tablet for each in self._results for f in each.outputs if f.kind == "base"}
+        known = {file.path for files in base_files(self._basis, tablets).values() for file in files}
         rivals = {
-            tablet: [file for file in files if file.path not in self._basis.files]
+            tablet: [file for file in files if file.path not in known]
             for tablet, files in base_files(snapshot, tablets).items()
         }
         self._results = [

@@ -11,7 +11,7 @@ from lakehouse.errors import DefinitionError, LakehouseError
 from lakehouse.format.datafile import DELETED_AT
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
-from lakehouse.format.transaction import Proposal, Transaction
+from lakehouse.format.transaction import EXPIRE, Proposal, Transaction
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.settle import is_cheap_to_settle, settle
 from lakehouse.services import planning
@@ -178,7 +178,7 @@ def _expire(store: Store, age: timedelta) -> int:
         nonlocal expired
         # Settled in the same commit: a pending row that lost to a tombstone must stay lost.
         draft, expired = _without_tombstones(settle(snapshot), age)
-        return Proposal(draft, "compaction", "expire tombstones", expired) if expired else None
+        return Proposal(draft, "compaction", EXPIRE, expired) if expired else None
 
     with Transaction(store) as transaction:
         transaction.run(propose)

@@ -50,11 +50,11 @@ def commit_masks(store: Store, fresh: bool = False) -> int:
     def propose(snapshot: Snapshot) -> Proposal | None:
         if not snapshot.pending or (known and _was_settled(known[0], snapshot)):
             return None
-        if not known or not _only_grew(known[0], snapshot):
-            known[:] = [snapshot]
-        basis = known[0]
+        basis = known.pop() if known else snapshot
+        basis = basis if basis is snapshot or _only_grew(basis, snapshot) else snapshot
         settled = settle(basis)
         gone = [file.path for file in basis.files.without(settled.files)]
+        known.append(basis)
         draft = replace(
             snapshot,
             files=snapshot.files.change(removed=gone),
@@ -97,7 +97,7 @@ def merge_pending(store: Store, fanout: float) -> bool:
             or not all(file.path in pending for file in inputs)
         ):
             return None
-        merged[:] = merged or _merge(basis, inputs)
+        merged[:] = merged or _merge(snapshot, inputs)
         files = snapshot.files.change(merged, [file.path for file in inputs])
         return Proposal(replace(snapshot, files=files), "compaction", "merge pending logs")
 
