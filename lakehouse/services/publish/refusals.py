@@ -1,0 +1,24 @@
+"""The wording of what a format cannot express."""
+
+import polars as pl
+
+from lakehouse.errors import DefinitionError
+from lakehouse.format.schema import Column
+
+_REWRITE = "`lakehouse compact --full`"
+_WIDER = {pl.UInt32: "Int64", pl.UInt64: "Decimal(20, 0)", pl.Float16: "Float32"}
+
+
+def no_such_type(format: str, column: Column, dtype: pl.DataType) -> DefinitionError:
+    """`dtype` is the column's type, or a type inside it."""
+    text = f"column {column.name!r}: {format} has no type that reads {dtype} from our files"
+    if wider := _WIDER.get(type(column.dtype)):
+        text += f". Widen the column to {wider}, and run {_REWRITE}"
+    return DefinitionError(text)
+
+
+def old_files(format: str, name: str, change: str) -> DefinitionError:
+    return DefinitionError(
+        f"column {name!r} {change}, which {format} cannot express over the files from before. "
+        f"Rewrite them with {_REWRITE}, and publish again"
+    )
