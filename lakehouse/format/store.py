@@ -58,7 +58,7 @@ class Store:
         return self.advance(instant, self._snapshot(instant, snapshot))
 
     def is_current(self, snapshot: Snapshot) -> bool:
-        """A commit file is deleted at last, so a writer that stalled must look before it commits."""
+        """A commit file is deleted at last, so a writer that stalled must look again."""
         recent = clock.now() - self._refreshed < _RECHECK_AFTER
         return (self.known if recent else self.latest()).version == snapshot.version
 

@@ -111,9 +111,10 @@ def scan_tasks(
 ) -> list[ScanTask]:
     schema = snapshot.definition.schema
     names = tuple(schema.types if columns is None else (schema[name].name for name in columns))
-    if where is not None and depends_on_other_rows(where):
+    filters = [] if where is None else filters_of(snapshot, where)
+    if where is not None and depends_on_other_rows(schema.types, where):
         raise DefinitionError("a scan in tasks takes a condition on single rows, not an aggregate")
-    plan = plan_files(snapshot, [] if where is None else filters_of(snapshot, where))
+    plan = plan_files(snapshot, filters)
     return [
         ScanTask(
             plan.snapshot.narrowed(files),

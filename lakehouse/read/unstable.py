@@ -79,8 +79,11 @@ def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     return iter(rows.collect_batches(engine="streaming"))
 
 
-def depends_on_other_rows(predicate: pl.Expr) -> bool:
-    return not (predicate.meta.is_row_separable() or predicate.meta.is_literal())
+def depends_on_other_rows(types: Types, predicate: pl.Expr) -> bool:
+    # Polars pushes no part of a predicate down if any part looks at other rows.
+    if pushed_filters(types, predicate) or predicate.meta.is_literal():
+        return False
+    return not predicate.meta.is_row_separable(schema=pl.Schema(types))
 
 
 @dataclass(frozen=True)

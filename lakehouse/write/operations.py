@@ -135,4 +135,5 @@ def modify(store: Store, plan: Plan, keys: Any, options: Options) -> WriteResult
 
 
 def _reading(edit: Edit, predicate: pl.Expr) -> Edit:
-    return replace(edit, read_where=predicate, read_all=depends_on_other_rows(predicate))
+    read_all = depends_on_other_rows(edit.definition.schema.types, predicate)
+    return replace(edit, read_where=predicate, read_all=read_all)
