@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 from pyroaring import FrozenBitMap
 
@@ -15,6 +16,7 @@ from lakehouse.format.objects import ObjectRef, Objects, encode_arrow
 Masks = Mapping[str, FrozenBitMap]
 NO_ROWS = FrozenBitMap()
 
+_ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 _MERGE_FACTOR = 4
 _ALWAYS_MERGE_ROWS = 4096
 
@@ -52,9 +54,10 @@ def encode_masks(masks: Masks) -> bytes:
 
 def decode_masks(data: bytes, path: str) -> Masks:
     try:
-        rows = pl.read_ipc(data).iter_rows()
+        table = pa.ipc.open_file(data, options=_ONE_THREAD).read_all()
+        rows = zip(table["path"].to_pylist(), table["positions"].to_pylist(), strict=True)
         return {name: FrozenBitMap.deserialize(mask) for name, mask in rows}
-    except (ValueError, TypeError, OSError, pl.exceptions.PolarsError):
+    except (ValueError, TypeError, KeyError, OSError, pa.ArrowException):
         raise CorruptionError(f"{path} is not a mask object") from None
 
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from lakehouse.errors import CorruptionError
 from lakehouse.format.datafile import DELETED_AT, DataFile
-from lakehouse.format.keys import Indices
-from lakehouse.format.masks import Masks, bitmap, positions_of
+from lakehouse.format.keys import Flags, Indices
+from lakehouse.format.masks import NO_ROWS, Masks, bitmap, positions_of
 from lakehouse.format.schema import PRIVATE, Column, Stored
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.fetching import fetch_columns
@@ -44,6 +44,16 @@ class FileScan:
             self.files[i].path: bitmap(rows[cuts[i] : cuts[i + 1]] - self.starts[i])
             for i in np.flatnonzero(np.diff(cuts)).tolist()
         }
+
+    def is_live(self, rows: Indices) -> Flags:
+        """For a few rows, cheaper than applying the masks in the scan."""
+        hits, masks = self.masks_of(rows), self.snapshot.masks
+        dead = [
+            positions_of(both) + start
+            for file, start in zip(self.files, self.starts, strict=False)
+            if file.path in hits and (both := hits[file.path] & masks.get(file.path, NO_ROWS))
+        ]
+        return ~np.isin(rows, np.concatenate(dead)) if dead else np.ones(len(rows), dtype=bool)
 
     def lazy(
         self, names: Sequence[str], filters: Sequence[pl.Expr] = (), only: Masks | None = None

@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from lakehouse.format.datafile import ROW_GROUP_ROWS, DataFile
+from lakehouse.format.definition import Definition
 from lakehouse.format.keys import Flags, Indices, search
-from lakehouse.format.masks import positions_of
 from lakehouse.format.schema import PRIVATE
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.tasks import pack
 from lakehouse.read.filescan import ROW, FileScan
 
 _KEY_INDEX = f"{PRIVATE}key"
+_TEXT = (pl.String, pl.Binary)
 _ROWS_PER_READ = 3_500_000
 _SEARCH_ADVANTAGE = 6  # One binary search costs about as much as hashing this many keys.
 _SMALL_FILE_ROWS = 4096  # Below this, a call for each file costs more than its rows.
@@ -112,16 +113,29 @@ def locate(snapshot: Snapshot, keys: pl.DataFrame, among: pl.Series | None = Non
         )
         for name in definition.ordering
     ]
-    hits = scan.masks_of(rows)
-    dead = [
-        positions_of(hits[file.path] & snapshot.masks[file.path]) + start
-        for file, start in zip(scan.files, scan.starts, strict=False)
-        if file.path in hits and file.path in snapshot.masks
-    ]
-    if not any(map(len, dead)):
+    if (live := scan.is_live(rows)).all():
         return Found(scan, rows, indices, ordering)
-    live = ~np.isin(rows, np.concatenate(dead))
     return Found(scan, rows[live], indices[live], [each.filter(live) for each in ordering])
+
+
+def remember_written(snapshot: Snapshot, files: Sequence[DataFile]) -> None:
+    """Keeps the entries of files just committed, which the next write is likely to search."""
+    definition = snapshot.definition
+    # Text would keep the caller's buffers alive, and lies scattered in them.
+    if all(definition.schema[name].dtype not in _TEXT for name in definition.entry_columns):
+        for file in files:
+            if file.content and file.rows >= _SMALL_FILE_ROWS and file.path in snapshot.files:
+                _remember(snapshot, file, file.content.rows[definition.entry_columns].rechunk())
+
+
+def _shape(definition: Definition) -> str:
+    return repr([(name, definition.schema[name].dtype) for name in definition.entry_columns])
+
+
+def _remember(snapshot: Snapshot, file: DataFile, entries: pl.DataFrame) -> None:
+    views = 16 * entries.height * sum(dtype in _TEXT for dtype in entries.dtypes)
+    key = (file.path, _shape(snapshot.definition))
+    snapshot.objects.remember(key, entries, entries.estimated_size() + views)
 
 
 class _Finder:
@@ -136,8 +150,7 @@ class _Finder:
         self.values: list[pl.DataFrame] = []
 
     def find(self, places: dict[int, Candidate]) -> None:
-        objects, types = self.snapshot.objects, self.snapshot.definition.schema.types
-        shape = repr([(name, types[name]) for name in self.columns])
+        objects, shape = self.snapshot.objects, _shape(self.snapshot.definition)
         entries = {i: objects.cached((each.file.path, shape)) for i, each in places.items()}
         absent = [i for i, frame in entries.items() if frame is None]
         # For a few keys, read only the row groups that their statistics point to.
@@ -152,8 +165,7 @@ class _Finder:
                 file = places[i].file
                 entries[i] = frame = read.slice(start, file.rows).rechunk()
                 if file.content is None:
-                    size = frame.estimated_size() + 16 * frame.height * self.keys.width
-                    objects.remember((file.path, shape), frame, size)
+                    _remember(self.snapshot, file, frame)
         hashed = []
         for i, frame in entries.items():
             if frame is not None:

@@ -7,7 +7,7 @@ import polars as pl
 
 from lakehouse.format.keys import Indices, sort_by_key, starts_of_keys
 from lakehouse.format.snapshot import Snapshot
-from lakehouse.read.filescan import FileScan
+from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.locate import candidates, locate, rows_of_keys
 from lakehouse.read.merge import DELETE
 from lakehouse.read.settle import settle
@@ -24,9 +24,18 @@ def get(snapshot: Snapshot, keys: pl.DataFrame) -> pl.DataFrame:
     """In the order of `keys`."""
     wanted = distinct(keys)
     view = settle(snapshot, wanted)
-    files = [each.file for each in candidates(view, wanted) if each.file.kind != "deletes"]
     names = list(snapshot.definition.schema.types)
-    rows = rows_of_keys(FileScan(view, files), names, wanted).collect()
+    files = [each.file for each in candidates(view, wanted) if each.file.kind != "deletes"]
+    rows = pl.DataFrame()
+    # A key lives in one file, most often a base file; the logs are for the keys still missing.
+    for kind in ("base", "log"):
+        some = [file for file in files if file.kind == kind]
+        if some and rows.height < wanted.height:
+            found = rows_of_keys(FileScan(view.unmasked(), some), [*names, ROW], wanted).collect()
+            live = FileScan(view, some).is_live(found.drop_in_place(ROW).to_numpy())
+            rows = rows.vstack(found if live.all() else found.filter(live))
+    if rows.is_empty():
+        return pl.DataFrame(schema=snapshot.definition.schema.types)
     if rows.height < 2:
         return rows
     order = keys.unique(maintain_order=True)

@@ -11,6 +11,7 @@ from lakehouse.format.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from lakehouse.format.snapshot import Batch, Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import Proposal, Transaction
+from lakehouse.read.locate import remember_written
 from lakehouse.services.compaction import maintain
 from lakehouse.services.rewriting import Resources
 from lakehouse.write.chunked import stage_input
@@ -112,7 +113,8 @@ class Write:
             snapshot = self.transaction.run(self._propose, patient=self._cannot_conflict)
         if self._replayed:
             return WriteResult(snapshot.version, replayed=True)
-        if self.transaction.committed:
+        if self.transaction.committed and self._edit:
+            remember_written(snapshot, self._edit.files)
             maintain(self.transaction.store, try_settling=self._raced)
         return self.result(snapshot.version)
 

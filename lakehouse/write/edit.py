@@ -1,8 +1,11 @@
 """What a write wants to commit, and how that lands on a snapshot."""
 
+import operator
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -13,6 +16,7 @@ from lakehouse.format.definition import Definition
 from lakehouse.format.keys import describe_key
 from lakehouse.format.masks import Masks
 from lakehouse.format.snapshot import Run, Snapshot
+from lakehouse.format.tasks import in_parallel
 from lakehouse.format.transaction import Transaction
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.scan import filters_of, plan_files
@@ -20,6 +24,8 @@ from lakehouse.read.settle import is_cheap_to_settle, settle
 from lakehouse.services.compaction import copy_on_write
 from lakehouse.services.rewriting import Resources, promote
 from lakehouse.write.staging import Operation, Staged
+
+_OVERLAP_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,12 @@ class Edit:
         draft = draft.with_masks(self.masks, files)
         cow = self.definition.copy_on_write
         if draft.pending and (cow or self.clears or (eager and is_cheap_to_settle(draft))):
-            draft = promote(settle(draft), files)
+            steps: list[Callable[[], Any]] = [partial(settle, draft)]
+            if not cow and (
+                large := [f for f in files if f.memory > _OVERLAP_BYTES and f.kind == "log"]
+            ):
+                steps.append(partial(transaction.write, large))  # Encoded while keys are sought.
+            draft = promote(in_parallel(operator.call, steps)[0], files)
         return copy_on_write(transaction, draft, resources) if cow else draft
 
 
