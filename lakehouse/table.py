@@ -2,6 +2,7 @@
 
 import functools
 import html
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -21,6 +22,8 @@ from lakehouse.read import changes, describe, lookup, scan
 from lakehouse.read.export import arrow_reader
 from lakehouse.read.scan import ScanTask
 from lakehouse.services import cleaning, compaction, verifying
+from lakehouse.services.publish import publish
+from lakehouse.services.replication import ReplicationResult, replicate
 from lakehouse.services.rewriting import DEFAULT_MEMORY_BYTES, Progress, Resources
 from lakehouse.write import operations, savepoints
 from lakehouse.write.altering import Alteration
@@ -31,6 +34,7 @@ from lakehouse.write.operations import Options, Plan, write_rows
 from lakehouse.write.repartitioning import repartition
 from lakehouse.write.session import FlushMode, Session, SessionOptions
 from lakehouse.write.staging import Operation
+from timeline import connect
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -366,6 +370,23 @@ class Table:
     def verify(self, progress: Progress | None = None) -> verifying.VerifyResult:
         """Reads every retained file, and names those that are missing or damaged."""
         return verifying.verify(self._store, progress)
+
+    # Other engines and places
+
+    @_public
+    def publish(self, format: Literal["delta", "iceberg"]) -> str:
+        """Writes that format's metadata over the table's files; returns the location to read."""
+        return publish(self._store, format)
+
+    @_public
+    def replicate(
+        self,
+        target: str | os.PathLike[str],
+        storage_options: Mapping[str, Any] | None = None,
+        single_writer: bool = False,
+    ) -> ReplicationResult:
+        """Brings the copy at `target` up to date. It is a valid table at every instant."""
+        return replicate(self._store, connect(target, storage_options, single_writer))
 
     @property
     def published(self) -> tuple[str, ...]:

@@ -44,5 +44,5 @@ def _bytes_of(values: pl.Series) -> pl.Expr:
 def _shortest_big_endian(number: pl.Expr) -> pl.Expr:
     halves = (number // pl.lit(2**64, pl.Int128), number)
     high, low = (_bytes(half.cast(pl.Int64, wrap_numerical=True), "to_be") for half in halves)
-    magnitude = pl.when(number < 0).then(-(number + 1)).otherwise(number)
+    magnitude = pl.when(number < 0).then(-1 - number).otherwise(number)
     return (high + low).bin.tail((128 - magnitude.bitwise_leading_zeros()) // 8 + 1)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from lakehouse.errors import DataError
 from lakehouse.format.types import is_text
+from lakehouse.format.values import shown
 
 CONVERSION_ERRORS = (
     *(TypeError, ValueError, ArithmeticError, RecursionError, pa.ArrowException),
@@ -59,9 +60,8 @@ def _cast(values: pl.Series, dtype: pl.DataType, column: str) -> pl.Series:
     result, same = _convert(values, source, dtype)
     changed = values.is_not_null() & ~(result.is_not_null() & same.fill_null(False))
     if changed.any():
-        value = values.filter(changed).head(1)
-        shown = value.cast(pl.String)[0] if source.is_temporal() else repr(value[0])[:200]
-        raise DataError(f"column {column!r}: {shown} does not fit {dtype}")
+        first = shown(values.filter(changed).head(1))
+        raise DataError(f"column {column!r}: {first} does not fit {dtype}")
     return result
 
 

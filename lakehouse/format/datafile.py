@@ -10,6 +10,7 @@ import pyarrow as pa
 import xxhash
 
 from lakehouse.format.definition import Definition
+from lakehouse.format.field_ids import with_ids
 from lakehouse.format.keys import KeyText, key_texts
 from lakehouse.format.schema import PRIVATE, Column, Schema
 from lakehouse.format.types import is_ordered
@@ -110,10 +111,8 @@ def _arrow_schema(types: tuple[tuple[str, pl.DataType], ...], ids: tuple[int | N
         plain = pl.Schema(types).to_arrow()
     except pa.ArrowInvalid:
         return None  # Arrow has no 128-bit integers, and only its schema can carry field ids.
-    return pa.schema(
-        each.with_metadata({**(each.metadata or {}), "PARQUET:field_id": str(id)}) if id else each
-        for each, id in zip(plain, ids, strict=True)
-    )
+    fields = zip(plain, ids, strict=True)
+    return pa.schema(with_ids(each, id) if id else each for each, id in fields)
 
 
 def _statistics(

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lakehouse.format.values import Text, from_text, texts_of
+from lakehouse.format.values import Text, from_text, shown, texts_of
 
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
@@ -18,10 +18,16 @@ KeyText = tuple[Text, ...]
 _PREFIX_SORT_FROM_ROWS = 2048
 
 
+def as_struct(keys: pl.DataFrame) -> pl.Series:
+    """Polars searches a struct wrongly if it holds a narrow decimal, but not its integer."""
+    decimals = [column.to_physical() for column in keys if column.dtype == pl.Decimal]
+    return (keys.with_columns(decimals) if decimals else keys).to_struct()
+
+
 def sort_order(keys: pl.DataFrame) -> pl.Series | None:
     """The positions that sort `keys`, equal keys staying in order. None: they are sorted."""
     lead = keys.to_series()
-    if lead.is_sorted() and (keys.width == 1 or keys.to_struct().is_sorted()):
+    if lead.is_sorted() and (keys.width == 1 or as_struct(keys).is_sorted()):
         return None
     if lead.dtype in (pl.String, pl.Binary) and len(lead) >= _PREFIX_SORT_FROM_ROWS:
         return _order_by_prefix(keys)
@@ -43,7 +49,7 @@ def _order_by_prefix(keys: pl.DataFrame) -> pl.Series:
     ends: list[Any] = [lead.min(), lead.max()]
     head = lead.bin.slice(len(os.path.commonprefix(ends)), 8)  # noqa: RUF071
     if (head.bin.size() < 8).any():
-        head = (head + bytes(8)).bin.head(8)
+        head = (head + pl.Series([bytes(8)])).bin.head(8)
     prefix = head.bin.reinterpret(dtype=pl.UInt64, endianness="big").to_numpy()
     bits = np.uint64(len(lead).bit_length())
     packed = (prefix >> bits << bits) | np.arange(len(lead), dtype=np.uint64)
@@ -71,7 +77,7 @@ def search(
 ) -> Indices:
     """Where each of `keys` belongs among `sorted_keys`. Null sorts lowest."""
     if sorted_keys.width > 1:
-        found = sorted_keys.to_struct().search_sorted(keys.to_struct(), side)
+        found = as_struct(sorted_keys).search_sorted(as_struct(keys), side)
     else:
         wanted = keys.to_series()
         found = sorted_keys.to_series().search_sorted(wanted, side)
@@ -92,11 +98,7 @@ def key_frame(texts: Sequence[KeyText], types: dict[str, pl.DataType]) -> pl.Dat
 
 
 def describe_key(keys: pl.DataFrame, row: int) -> str:
-    def show(value: pl.Series) -> str:
-        plain = value.dtype in (pl.String, pl.Binary) or value.has_nulls()
-        return repr(value[0])[:200] if plain else str(value.cast(pl.String)[0])
-
-    return ", ".join(f"{column.name}={show(column[row : row + 1])}" for column in keys)
+    return ", ".join(f"{column.name}={shown(column[row : row + 1])}" for column in keys)
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,11 @@ def from_python(values: Sequence[Any], dtype: pl.DataType | None, column: str) -
             kind_of = _kind_and_zone
             kinds = set(map(kind_of, values)) - {kind_of(None)}
         if len(kinds) < 2:
-            series = _infer(values, dtype)
+            series = _infer(values, dtype, column)
             return series.alias(column) if dtype is None else cast_exactly(series, dtype, column)
         # Inference over mixed kinds converts silently, so each kind is judged on its own.
         places = [[i for i, v in enumerate(values) if kind_of(v) == kind] for kind in kinds]
-        dtype = dtype or _infer(values, None).dtype
+        dtype = dtype or _infer(values, None, column).dtype
         parts = [from_python([values[i] for i in part], dtype, column) for part in places]
         order = pl.Series(dtype=pl.UInt32).clear(len(values))
         filled = [i for part in places for i in part]
@@ -47,12 +47,12 @@ def _kind_and_zone(value: Any) -> tuple[type, bool]:
     return type(value), getattr(value, "tzinfo", None) is None
 
 
-def _infer(values: Sequence[Any], dtype: pl.DataType | None) -> pl.Series:
+def _infer(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.Series:
     sample = next((value for value in values if value is not None), None)
     if sample is None:
         return pl.Series(dtype=pl.Null).clear(len(values))
     if dtype is not None and dtype.is_nested():
-        return _nested(values, dtype)
+        return _nested(values, dtype, column)
     if isinstance(sample, time) and sample.tzinfo is not None:
         raise TypeError(f"{sample} has a time zone")
     if isinstance(sample, datetime | timedelta):
@@ -79,7 +79,7 @@ def _has_nanoseconds(value: Any) -> bool:
     return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
 
 
-def _nested(values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
+def _nested(values: Sequence[Any], dtype: pl.DataType, column: str) -> pl.Series:
     """Builds each level from its leaves, so that they get the checks of a plain column."""
     present = [value for value in values if value is not None]
     if isinstance(dtype, pl.Struct):
@@ -87,7 +87,9 @@ def _nested(values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
         if unknown := {name for value in present for name in dict(value)} - fields.keys():
             raise TypeError(f"the struct has no field {min(map(str, unknown))!r}")
         children = (
-            from_python([dict(value).get(name) for value in present], as_type(field), name)
+            from_python(
+                [dict(value).get(name) for value in present], as_type(field), f"{column}.{name}"
+            ).alias(name)
             for name, field in fields.items()
         )
         built = pl.DataFrame(list(children)).to_struct()
@@ -96,7 +98,7 @@ def _nested(values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
             present = [_map_entries(value) for value in present]
         if any(isinstance(value, str | bytes | dict) for value in present):
             raise TypeError("it is not a list")
-        items = from_python([each for value in present for each in value], item_type(dtype), "item")
+        items = from_python([each for value in present for each in value], item_type(dtype), column)
         built = regroup(items, pl.Series([len(value) for value in present])).cast(dtype)
     given = pl.Series([value is not None for value in values])
     return spread(built, given)

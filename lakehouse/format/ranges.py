@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from lakehouse.errors import DataError, DefinitionError
-from lakehouse.format.keys import KeyText, key_frame, key_texts, search
+from lakehouse.format.keys import KeyText, as_struct, key_frame, key_texts, search
 from lakehouse.format.limits import MAX_RANGES
 from lakehouse.format.pyvalues import from_python
 
@@ -48,7 +48,7 @@ def sorted_bounds(bounds: Sequence[Bounds], types: Types) -> tuple[Bounds, ...]:
     if len(bounds) > MAX_RANGES:
         raise DefinitionError(f"a table has at most {MAX_RANGES} ranges; `every` has no limit")
     edges = list({edge for pair in bounds for edge in pair if edge})
-    ranks = dict(zip(edges, key_frame(edges, types).to_struct().rank("dense"), strict=True))
+    ranks = dict(zip(edges, as_struct(key_frame(edges, types)).rank("dense"), strict=True))
     ranked = sorted(
         (
             (ranks[low] if low else 0, ranks[high] if high else np.inf, (low, high))

@@ -45,7 +45,8 @@ class Snapshot:
     strays_before: int = 0  # Files named before this time may be deleted unless committed.
     batches: dict[str, Batch] = field(default_factory=dict)
     savepoints: dict[str, int] = field(default_factory=dict)
-    published: dict[str, int] = field(default_factory=dict)  # Versions that other formats show.
+    # The version that each other format shows, and during a publish, the one it is about to.
+    published: dict[str, list[int]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, tuple(getattr(self, each.name) for each in fields(self))
@@ -68,7 +69,10 @@ class Snapshot:
     @property
     def pinned(self) -> set[int]:
         """The versions that outlive retention."""
-        return {*self.savepoints.values(), *self.published.values()}
+        return set(self.savepoints.values()).union(*self.published.values())
+
+    def has_cleaned(self, version: int) -> bool:
+        return version < self.oldest_version and version not in self.pinned
 
     def live_rows(self, file: DataFile) -> int:
         return file.rows - len(self.masks.get(file.path, NO_ROWS))

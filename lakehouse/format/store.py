@@ -103,13 +103,12 @@ class Store:
         version = int(as_of)
         if not 0 <= version <= latest.version:
             raise NotFoundError(f"there is no version {version}; the latest is {latest.version}")
-        if version < oldest and version not in latest.pinned:
+        if latest.has_cleaned(version):
             raise NotFoundError(f"version {version} was cleaned; the oldest left is {oldest}")
         return version
 
     def was_cleaned(self, version: int) -> bool:
-        latest = self.latest()
-        return version < latest.oldest_version and version not in latest.pinned
+        return self.latest().has_cleaned(version)
 
     def _file_of(self, version: int) -> str:
         paths = self.timeline.paths

@@ -48,6 +48,13 @@ def from_text(texts: pl.Series | Sequence[Text], dtype: pl.DataType) -> pl.Serie
     return texts.cast(dtype)
 
 
+def shown(value: pl.Series) -> str:
+    """A one-item series, for a message."""
+    if value.dtype.is_temporal() and not value.has_nulls():
+        return str(value.dt.to_string()[0])
+    return (repr if isinstance(value[0], str | bytes) else str)(value[0])[:200]
+
+
 def comparable(text: str, dtype: pl.DataType) -> Any:
     """A Python value that orders as the key value does."""
     if dtype.is_integer() or dtype.is_temporal():

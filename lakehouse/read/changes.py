@@ -13,7 +13,7 @@ from lakehouse.format.schema import CHANGE_TYPE, PRIVATE
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import AsOf, Store
 from lakehouse.read.filescan import FileScan
-from lakehouse.read.scan import plan_files, reading
+from lakehouse.read.scan import plan_files, reading, require_retained
 from lakehouse.read.settle import settle
 from lakehouse.read.unstable import deferred, project
 
@@ -63,11 +63,16 @@ class _Planner:
 
     def __call__(self, names: list[str], filters: list[pl.Expr], limit: int | None) -> pl.LazyFrame:
         with reading(self.store, self.old):
+            require_retained(self.store, self.old)
             rows = _net_changes(settle(self.old), settle(self.new))
         for each in filters:
             rows = rows.filter(each)
         rows = rows if limit is None else rows.head(limit)
         return project(rows, names)
+
+
+def _is_empty(rows: pl.LazyFrame) -> bool:
+    return rows.select(pl.first()).head(1).collect().is_empty()
 
 
 def _net_changes(old: Snapshot, new: Snapshot) -> pl.LazyFrame:
@@ -86,6 +91,10 @@ def _net_changes(old: Snapshot, new: Snapshot) -> pl.LazyFrame:
         else column.constant(column.initial)
         for column in schema
     )
+
+    if _is_empty(before) or _is_empty(after):  # A load, say: no need to hold it in memory.
+        sides = ((before, "delete"), (after, "insert"))
+        return pl.concat(rows.with_columns(pl.lit(kind).alias(CHANGE_TYPE)) for rows, kind in sides)
 
     values = [name for name in names if name not in key]
     was = {name: f"{PRIVATE}was_{name}" for name in values}
@@ -106,7 +115,8 @@ def _net_changes(old: Snapshot, new: Snapshot) -> pl.LazyFrame:
                 *(pl.col(n).ne_missing(pl.col(was[n])) for n in values),
             )
         )
-        .cache()
+        .collect()
+        .lazy()
     )
 
     def label(partner: pl.Expr, paired: str, alone: str) -> pl.Expr:

@@ -1,6 +1,6 @@
 """Reads a list of files under the current schema, with native Polars scans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import groupby
 from typing import Any
@@ -16,7 +16,7 @@ from lakehouse.format.masks import NO_ROWS, Masks, bitmap, positions_of
 from lakehouse.format.schema import PRIVATE, Column, Stored
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.fetching import fetch_columns
-from lakehouse.read.unstable import from_frames, project
+from lakehouse.read.unstable import from_frames, is_harmless, project
 
 ROW = f"{PRIVATE}row"  # A row's number in a FileScan: its files' positions, end to end.
 
@@ -66,8 +66,9 @@ class FileScan:
             for name in dict.fromkeys([*names, *filtered])
             if name != ROW
         ]
+        pushable = cache(lambda: bool(filters) and all(map(is_harmless, filters)))
         parts = [
-            self._part(first, files, columns, ROW in names, bool(filters), only)
+            self._part(first, files, columns, ROW in names, pushable, only)
             for first, files in self._groups(columns, only)
         ]
         types = {column.name: column.dtype for column in columns} | {ROW: pl.Int64()}
@@ -113,7 +114,7 @@ class FileScan:
         files: list[DataFile],
         columns: list[Column],
         numbered: bool,
-        filtered: bool,
+        pushable: Callable[[], bool],
         only: Masks | None,
     ) -> pl.LazyFrame:
         layout = files[0].layout
@@ -121,7 +122,7 @@ class FileScan:
         present = stored if any(stored) else [self._fallback[0].stored_in(layout)]
         rows = self._source(files, {each.name: each.dtype for each in present if each})
         rows = rows.with_row_index(ROW)
-        keep = self._keep(first, files, only, filtered)
+        keep = self._keep(first, files, only, pushable)
         if keep is not None:
             rows = rows.filter(keep)
 
@@ -137,7 +138,7 @@ class FileScan:
         return rows.select(*map(current, columns, stored), number if numbered else ROW)
 
     def _keep(
-        self, first: int, files: list[DataFile], only: Masks | None, filtered: bool
+        self, first: int, files: list[DataFile], only: Masks | None, pushable: Callable[[], bool]
     ) -> pl.Expr | None:
         masks = self.snapshot.masks if only is None else only
         starts = self.starts[first : first + len(files) + 1] - self.starts[first]
@@ -150,8 +151,9 @@ class FileScan:
         if not marked:
             return None if only is None else pl.lit(False)
         positions, height = np.concatenate(marked), int(starts[-1])
-        # A mask of flags is faster, but hides other filters from the scan.
-        if filtered or (only is not None and len(positions) * _SPARSE < height):
+        # A mask of flags is faster, and keeps dead rows from other filters; but then those
+        # cannot skip row groups.
+        if pushable() or (only is not None and len(positions) * _SPARSE < height):
             listed = pl.col(ROW).is_in(pl.Series(positions).implode())
             return ~listed if only is None else listed
         flags = np.full(height, only is None)

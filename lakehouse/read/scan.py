@@ -33,6 +33,13 @@ def reading(store: Store, snapshot: Snapshot) -> Iterator[None]:
             raise
 
 
+def require_retained(store: Store, snapshot: Snapshot) -> None:
+    """Says why a lazy read would fail, where that takes no request."""
+    now = store.known if store.storage.remote else store.latest()
+    if now.has_cleaned(snapshot.version):
+        raise NotFoundError(f"version {snapshot.version} was cleaned")
+
+
 def read_now(store: Store, as_of: AsOf | None, read: Callable[[Snapshot], R]) -> R:
     """If a cleaner takes the latest version away meanwhile, reads the one that is latest then."""
     while True:
@@ -74,6 +81,7 @@ class _Planner:
 
     def __call__(self, names: list[str], filters: list[pl.Expr], limit: int | None) -> pl.LazyFrame:
         with reading(self.store, self.snapshot):
+            require_retained(self.store, self.snapshot)
             plan = plan_files(self.snapshot, filters)
             if limit is None:
                 return plan.lazy(names, filters)

@@ -13,6 +13,13 @@ Types = Mapping[str, pl.DataType]
 # Given columns, filters and a row limit, returns those columns of the rows that pass.
 Planner = Callable[[list[str], list[pl.Expr], int | None], pl.LazyFrame]
 
+_HARMLESS = {
+    *("Column", "Literal", "Cast", "And", "Or", "LogicalAnd", "LogicalOr", "Not"),
+    *("Eq", "NotEq", "EqValidity", "NotEqValidity", "Lt", "LtEq", "Gt", "GtEq"),
+    *("IsNull", "IsNotNull", "IsNan", "IsNotNan", "IsIn", "IsBetween"),
+    *("StartsWith", "EndsWith", "Year", "Month", "Day", "Date"),
+}
+
 
 class _Resolver(LazyFrameResolver):
     def __init__(self, types: Types, planner: Planner) -> None:
@@ -84,6 +91,16 @@ def depends_on_other_rows(types: Types, predicate: pl.Expr) -> bool:
     if pushed_filters(types, predicate) or predicate.meta.is_literal():
         return False
     return not predicate.meta.is_row_separable(schema=pl.Schema(types))
+
+
+def is_harmless(predicate: pl.Expr) -> bool:
+    """Whether it may run on dead rows too: it cannot fail on a value, or show one to Python."""
+    nodes = [Node.of(predicate)]
+    while nodes:
+        if (node := nodes.pop()) is None or node.kind not in _HARMLESS or node.options == "Strict":
+            return False
+        nodes += node.inputs
+    return True
 
 
 @dataclass(frozen=True)

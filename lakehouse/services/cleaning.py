@@ -8,6 +8,7 @@ from lakehouse.format.names import written_at
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import READ_ERRORS, Proposal, Transaction
+from lakehouse.services.publish import expire_published
 from timeline import Instant, archive, clock
 
 # A file that no commit names may belong to a write under way, whatever the retention.
@@ -28,7 +29,7 @@ def clean(store: Store, retain: timedelta, dry_run: bool) -> CleanResult:
     if not isinstance(retain, timedelta) or retain < timedelta(0):
         raise DefinitionError(f"retain is a timedelta that is not negative, not {retain!r}")
     now, latest = clock.now(), store.latest()
-    sweep = _Sweep(store)
+    sweep = Sweep(store)
     horizon = now - clock.micros(retain)
     # A version counts as superseded from the time of the commit after it.
     due = [each for each in sweep.past(latest) if each.time <= horizon or not retain]
@@ -49,19 +50,14 @@ def clean(store: Store, retain: timedelta, dry_run: bool) -> CleanResult:
         if garbage or expires:
             with Transaction(store) as transaction:
                 transaction.run(lambda current: Proposal(with_cutoffs(current), "clean", "clean"))
-        # Only committed cut-offs are safe to act on.
-        snapshot, garbage = sweep.garbage(store.known)
-        store.storage.delete(garbage)
-        store.storage.remove_empty_folders(garbage)
-        archive.expire(
-            store.timeline, sweep.past(snapshot), snapshot.oldest_version, snapshot.pinned
-        )
+        snapshot, garbage = sweep.delete()
+        expire_published(store, snapshot)
     return CleanResult(
         snapshot.version, snapshot.oldest_version, tuple(garbage), sum(garbage.values())
     )
 
 
-class _Sweep:
+class Sweep:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._sizes = store.storage.files()
@@ -71,6 +67,16 @@ class _Sweep:
         first = self._past[-1].version + 1 if self._past else 0
         self._past += archive.history(self._store.timeline, first, snapshot.version)
         return self._past
+
+    def delete(self) -> tuple[Snapshot, dict[str, int]]:
+        """Acts on the committed cut-offs: no others are safe."""
+        store = self._store
+        snapshot, garbage = self.garbage(store.known)
+        store.storage.delete(garbage)
+        store.storage.remove_empty_folders(garbage)
+        past = self.past(snapshot)
+        archive.expire(store.timeline, past, snapshot.oldest_version, snapshot.pinned)
+        return snapshot, garbage
 
     def garbage(self, snapshot: Snapshot) -> tuple[Snapshot, dict[str, int]]:
         """The files that neither `snapshot` nor any later version can reach, with their sizes."""

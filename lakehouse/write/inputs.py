@@ -133,7 +133,7 @@ def keys_as_rows(keys: Any, key: Sequence[str]) -> Any:
         if len(key) == 1:
             return series.to_frame(key[0])
         keys = series.to_list()
-    if _is_frame(keys):
+    if _is_frame(keys) or (isinstance(keys, list) and keys and _is_frame(keys[0])):
         return keys
     if (
         isinstance(keys, str | bytes | Mapping)

@@ -91,10 +91,11 @@ def update_where(
         for name in set(values).intersection(definition.key):
             raise DataError(f"the key column {name!r} cannot be updated: delete and insert the row")
         types = definition.schema.types
+        typed = {name: dtype for name, dtype in types.items() if dtype != pl.Null}
         changed = {
             name: value
             if isinstance(value, pl.Expr)
-            else pl.lit(from_python([value], types.get(name), name)).first()
+            else pl.lit(from_python([value], typed.get(name), name)).first()
             for name, value in values.items()
         }
         matched = plan_files(snapshot, filters_of(snapshot, predicate)).lazy(
