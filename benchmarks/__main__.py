@@ -10,10 +10,15 @@ from benchmarks.checking import WrongRows
 from benchmarks.data import KEY_KINDS
 from benchmarks.results import ENGINES
 from benchmarks.run import FULL_ROWS, Run, Settings, Suite, machine
-from benchmarks.suites import main
+from benchmarks.suites import endurance, main, operations, s3, scale, wide
 
 SUITES: dict[str, Suite] = {
     "main": main.measure,
+    "operations": operations.measure,
+    "endurance": endurance.measure,
+    "scale": scale.measure,
+    "s3": s3.measure,
+    "wide": wide.measure,
 }
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

@@ -1,7 +1,7 @@
 """Several engines, fed the same rows in turn, timed, and checked against plain Polars."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,6 +22,10 @@ class Rounds:
 
     upsert: dict[str, float]
     upsert_and_query: dict[str, float]
+
+
+def upsert_time(engine: Engine, batch: pl.DataFrame) -> float:
+    return timed(engine.upsert, engine.native(batch))[0]
 
 
 @dataclass
@@ -52,6 +56,7 @@ class Contest:
         query: bool = False,
         delta_rounds: int | None = None,
         maintain_every: int | None = None,
+        write_time: Callable[[Engine, pl.DataFrame], float] = upsert_time,
     ) -> Rounds:
         """With `query`, a fresh group-by follows each upsert. Plain Parquet takes no part.
 
@@ -67,7 +72,7 @@ class Contest:
             for engine in in_turn(writers, turn):
                 if engine.name == DELTA and turn >= (delta_rounds or rounds):
                     continue
-                write, _ = timed(engine.upsert, engine.native(batch))
+                write = write_time(engine, batch)
                 if maintain_every and (turn + 1) % maintain_every == 0:
                     write += timed(engine.maintain)[0]
                 read = 0.0

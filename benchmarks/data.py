@@ -5,6 +5,7 @@ import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
@@ -14,23 +15,32 @@ import polars_hash
 
 KEY, PRICE, ORDERING = "o_orderkey", "o_totalprice", "ts"
 _ROWS_AT_SCALE_ONE = 1_500_000
+_KEY_SPREAD = 4  # TPC-H uses 8 of every 32 order keys.
 _NEW, _LATE = 0.20, 0.05
 _RECENT = 0.05  # The share of the table, in order of arrival, that counts as recent.
 
 
-def orders(rows: int) -> pl.LazyFrame:
-    """In key order, with an ordering column. Generated once for each size."""
+def _cached(name: str, write: Callable[[Path], object]) -> pl.LazyFrame:
     cache = Path(gettempdir()) / "lakehouse-benchmark-data"
-    path = cache / f"orders-{rows}.parquet"
-    if not path.exists():
+    if not (cache / name).exists():
         cache.mkdir(exist_ok=True)
+        with TemporaryDirectory(dir=cache) as folder:  # An interrupted run leaves no half file.
+            write(draft := Path(folder, "orders.parquet"))
+            draft.replace(cache / name)
+    return pl.scan_parquet(cache / name)
+
+
+def orders(rows: int) -> pl.LazyFrame:
+    """In key order, with an ordering column."""
+
+    def generate(path: Path) -> None:
         generator = Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
         scale = f"{max((rows + 1) / _ROWS_AT_SCALE_ONE, 0.001):.9f}"
-        with TemporaryDirectory(dir=cache) as folder:
-            options = ["--tables=orders", f"--scale-factor={scale}", f"--output-dir={folder}"]
-            subprocess.run([generator, "parquet", "--quiet", *options], check=True)
-            Path(folder, "orders.parquet").replace(path)
-    return pl.scan_parquet(path).head(rows).with_columns(pl.lit(1, pl.Int64).alias(ORDERING))
+        options = ["--tables=orders", f"--scale-factor={scale}", f"--output-dir={path.parent}"]
+        subprocess.run([generator, "parquet", "--quiet", *options], check=True)
+
+    generated = _cached(f"orders-{rows}.parquet", generate)
+    return generated.head(rows).with_columns(pl.lit(1, pl.Int64).alias(ORDERING))
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Shape:
     """`columns` are computed from each row of `orders`, so a key always turns out the same."""
 
     columns: tuple[pl.Expr, ...] = ()
-    layout: Layout = Layout()  # noqa: RUF009 (frozen)
+    layout: Layout = Layout()
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(self.columns).rechunk()
@@ -57,17 +67,22 @@ KEY_KINDS = {"integer": Shape(), "random": Shape((RANDOM_KEY,))}
 class Feed:
     """Rows to load, then batches: 75% updates, 20% new keys and 5% late rows that must lose."""
 
-    def __init__(self, rows: int, shape: Shape, skew: float = 0.0) -> None:
-        self.shape, self._skew = shape, skew
-        self._orders = orders(rows).collect().rechunk()
-        self.loaded = shape.apply(self._orders)
+    def __init__(self, rows: int, shape: Shape, skew: float = 0.0, every: int = 1) -> None:
+        """Only one row in `every` is held in memory, and can be updated."""
+        self.shape, self._skew, self._rows = shape, skew, rows
+        held = orders(rows).with_row_index().filter(pl.col("index") % every == 0).drop("index")
+        self._orders = held.collect(engine="streaming").rechunk()
         self.one_percent = max(rows // 100, 20)
         self.restart()
+
+    @cached_property
+    def loaded(self) -> pl.DataFrame:
+        return self.shape.apply(self._orders)
 
     def restart(self) -> None:
         """Forgets the batches, for engines that start again from the loaded rows."""
         self._random = np.random.default_rng(0)
-        self._next_key: int = self._orders[KEY][-1] + 1
+        self._next_key = _KEY_SPREAD * self._rows + 32
         self.batches: list[pl.DataFrame] = []
 
     def batch(self, size: int, recent: bool = False) -> pl.DataFrame:
@@ -89,9 +104,6 @@ class Feed:
         self._next_key += size
         return self.shape.apply(self._orders[self._positions(size)].with_columns(keys))
 
-    def stored_rows(self, size: int) -> pl.DataFrame:
-        return self.loaded[self._positions(size)]
-
     def expected(self, batches: int | None = None) -> pl.DataFrame:
         """The table after the first `batches` batches, or after all."""
         if not (applied := self.batches[:batches]):
@@ -108,12 +120,30 @@ class Feed:
         return rows - 1 - self._random.choice(among, size, replace=False, p=weights)
 
 
+class StreamedFeed:
+    """A feed for tables that should not be in memory: its rows stay in a Parquet file."""
+
+    def __init__(self, rows: int, kind: str, skew: float) -> None:
+        self._feed = Feed(rows, KEY_KINDS[kind], skew, every=10)
+        self.one_percent, self.batch = self._feed.one_percent, self._feed.batch
+        self.source = orders(rows)
+        if columns := self._feed.shape.columns:  # Stored, or a load would pay for making them.
+            shaped = self.source.with_columns(columns)
+            self.source = _cached(f"orders-{rows}-{kind}.parquet", shaped.sink_parquet)
+
+    def expected(self) -> pl.LazyFrame:
+        return upserted(self.source, pl.concat(self._feed.batches), Layout())
+
+
 def upserted(stored: pl.LazyFrame, changes: pl.DataFrame, layout: Layout) -> pl.LazyFrame:
     """Plain Polars' upsert: of each key, the last row with the greatest ordering value."""
     key, incoming = list(layout.key), changes.lazy()
     contested = pl.concat([stored.join(incoming, on=key, how="semi"), incoming])
-    winners = contested.sort(ORDERING, maintain_order=True).unique(key, keep="last")
-    return pl.concat([stored.join(incoming, on=key, how="anti", maintain_order="left"), winners])
+    ranked = contested.sort(ORDERING, maintain_order=True)
+    # Collected now: one plan that read `stored` twice would buffer all of it.
+    winners = ranked.unique(key, keep="last", maintain_order=True).collect(engine="streaming")
+    untouched = stored.join(incoming, on=key, how="anti", maintain_order="left")
+    return pl.concat([untouched, winners.lazy()])
 
 
 Query = Callable[[pl.LazyFrame], pl.LazyFrame]

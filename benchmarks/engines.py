@@ -25,6 +25,10 @@ class Engine(ABC):
     def __init__(self, folder: Path, layout: Layout) -> None:
         self.path, self.layout = folder / self.name, layout
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the table, and no open handle."""
+        return type(self), (self.path.parent, self.layout)
+
     def native(self, rows: pl.DataFrame) -> Any:
         """What the writes take. Converting is not timed."""
         return rows
@@ -74,10 +78,10 @@ class Lakehouse(Engine):
     def open(self) -> lh.Table:
         return lh.open_table(self.path)
 
-    def load(self, rows: pl.DataFrame) -> None:
+    def load(self, rows: pl.DataFrame | pl.LazyFrame) -> None:
         self.handle = lh.create_table(
             self.path,
-            rows.schema,
+            rows.collect_schema(),
             self.layout.key,
             precombine=ORDERING,
             partition_by=self.layout.partition,
@@ -97,6 +101,10 @@ class Lakehouse(Engine):
 
 class CopyOnWrite(Lakehouse):
     settings: ClassVar = {"table_type": "cow"}
+
+
+class Unmaintained(Lakehouse):
+    settings: ClassVar = {"auto_compact": False}
 
 
 class Delta(Engine):
