@@ -28,7 +28,7 @@ class _Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # The reader left, as `head` does: Typer ends quietly.
+            raise  # Our reader left, as `head` does: Typer ends quietly.
         except _failures() as error:
             print_error(str(error))
             raise typer.Exit(1) from None

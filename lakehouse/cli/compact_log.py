@@ -95,6 +95,7 @@ def _describe_compaction(event: events.Compacted) -> list[str]:
     ]
     if not event.dry_run:
         return [f"{', '.join(work)} in {event.seconds:.1f} s; now at version {event.version}"]
+    splits = any(job.reason == "split shared logs" for job in event.jobs)
     return [
         f"would {', '.join(work)}",
         *(
@@ -102,4 +103,5 @@ def _describe_compaction(event: events.Compacted) -> list[str]:
             f"{decimal(job.bytes)}"
             for job in event.jobs
         ),
+        *(["  then plan again, tablet by tablet"] if splits else []),
     ]

@@ -5,6 +5,7 @@ Nothing here reads Rich markup, and control characters reach a terminal only as 
 
 from __future__ import annotations
 
+import errno
 import io
 import re
 import sys
@@ -87,14 +88,26 @@ def show(
         _print_table(rows.lazy(), max_rows)
     elif not sys.stdout.isatty():
         sys.stdout.flush()
-        _write(rows.lazy(), format, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        _pipe(rows.lazy(), format)
     elif format is Format.PARQUET:
         raise typer.BadParameter("Parquet is not for a terminal: redirect it, or give --output")
     else:
         buffer = io.BytesIO()
         _write(rows.lazy(), format, buffer)
         say(buffer.getvalue().decode().removesuffix("\n"))
+
+
+def _pipe(rows: pl.LazyFrame, format: Format) -> None:
+    import polars as pl
+
+    try:
+        _write(rows, format, sys.stdout.buffer)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        # Polars writes to the descriptor itself, and keeps only the text of the error.
+        if str(error).endswith(f"(os error {errno.EPIPE})"):
+            raise BrokenPipeError(errno.EPIPE, str(error)) from None
+        raise
+    sys.stdout.buffer.flush()
 
 
 def _format_of(path: Path) -> Format:

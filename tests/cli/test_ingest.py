@@ -41,6 +41,16 @@ def test_a_name_left_out_keeps_its_value_and_a_null_is_stored(uri):
     assert [row["name"] for row in rows("scan", uri)] == ["a", None]
 
 
+def test_objects_with_different_names_are_one_commit(uri):
+    version = lh.open_table(str(uri)).version
+    content = '{"id": "1", "ts": 1, "name": "x"}\n{"id": "1", "ts": 2}\n{"id": "2", "name": "y"}'
+    assert json.loads(run("ingest", uri, "--json", input=content).stdout)["version"] == version + 1
+    assert rows("get", uri, 1, 2) == [
+        {"id": "1", "ts": 2, "name": "x"},
+        {"id": "2", "ts": None, "name": "y"},
+    ]
+
+
 def test_a_bad_later_file_writes_and_creates_nothing(uri, tmp_path):
     good, bad = tmp_path / "good.csv", tmp_path / "bad.csv"
     good.write_text("id,ts\n1,1\n")

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import lakehouse as lh
-from tests.cli.commands import rows, run
+from tests.cli.commands import rows, run, started
 
 FIRST = [{"id": 1, "name": "a"}, {"id": 2, "name": "b"}]
 NEWEST = [{"id": 1, "name": "z"}]
@@ -112,3 +112,11 @@ def test_drop_asks_first(table):
     assert lh.table_exists(table.uri)
     run("drop", table.uri, "--yes")
     assert not lh.table_exists(table.uri)
+
+
+def test_a_reader_that_leaves_early_causes_no_message(table):
+    table.upsert(pl.DataFrame({"id": range(100_000)}))
+    with started("scan", table.uri, "--format", "csv") as process:
+        assert process.stdout.readline() == "id,name\n"
+        process.stdout.close()
+        assert process.stderr.read() == ""

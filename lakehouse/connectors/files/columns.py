@@ -28,7 +28,7 @@ class Columns:
         self.outgrown: list[tuple[str, pl.DataType]] = []
         self._names = list(target.schema)
         self._stated = {fold(name): dtype for name, dtype in options.types.items()}
-        self._unknown = options.unknown_columns if target.schema else "add"
+        self._unknown = options.unknown_columns
         if target.op_column:
             self._names.append(target.op_column)
             self.types[target.op_column] = pl.String()
@@ -62,9 +62,12 @@ class Columns:
         return matched
 
     def _add(self, name: str) -> str | None:
-        if self._unknown == "ignore":
+        exists = bool(self.target.schema)
+        if self._unknown == "ignore" and (exists or not name):
             return None
-        if self._unknown == "error":
+        if not name:
+            raise DataError("a column has no name. Name it, or give --unknown-columns ignore")
+        if self._unknown == "error" and exists:
             raise DataError(
                 f"the table has no column {name!r}; it has {', '.join(self.target.schema)}. "
                 "Give --unknown-columns add or ignore"

@@ -135,13 +135,13 @@ class Conversion:
         evidence = self._columns.evidence.setdefault(column, pl.Series(dtype=pl.String))
         new = cells.gather(at)
         evidence.append(new.filter(~new.is_in(evidence.implode())))
-        declared = self._reader.declared(name, batch.records[at[0]]) if len(at) else None
-        dtype = infer_type(evidence, self._spelling, self._columns.is_key(column), declared)
+        first_json = self._reader.as_json(name, batch.records[at[0]]) if len(at) else None
+        dtype = infer_type(evidence, self._spelling, self._columns.is_key(column), first_json)
         self._columns.types[column] = dtype
         if dtype == pl.String and not self._columns.is_key(column) and looks_numeric(evidence):
             self._reader.notes[f"text in {column}"] = (
                 f"{self._reader.source.name}, {self._reader.place(batch.records[at[0]])}: column "
-                f"{column!r} is stored as text, since not all values are plain numbers: "
+                f"{column!r} is stored as text, since not all values are plain numbers or dates: "
                 f"{', '.join(map(excerpt, evidence.head(3)))}"
             )
         return dtype

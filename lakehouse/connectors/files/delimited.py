@@ -1,7 +1,6 @@
 """Reads CSV and TSV.
 
-Arrow parses, because it refuses a row with too few fields where Polars fills in nulls. Python's
-`csv` reads the file again only to name a line, or to check quotes that Arrow would forgive.
+Python's `csv` reads the file a second time only to name a line.
 """
 
 import csv
@@ -13,21 +12,15 @@ from functools import cached_property
 from itertools import islice
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.csv as arrow_csv
 
+from lakehouse.connectors.files.arrow_csv import UnparsableError, is_well_quoted, parse_rows
+from lakehouse.connectors.files.blocks import BLOCK_BYTES
 from lakehouse.connectors.files.cells import is_text, unguard_formula
 from lakehouse.connectors.files.header import find_header
 from lakehouse.connectors.files.options import ReadOptions
-from lakehouse.connectors.files.reader import BLOCK_BYTES, Batch, excerpt, fold, read_ahead
+from lakehouse.connectors.files.reader import Batch, excerpt, fold
 from lakehouse.connectors.files.source import Source
 
-_ARROW_TYPES = {
-    pl.Int32: pa.int32(),
-    pl.Int64: pa.int64(),
-    pl.Float64: pa.float64(),
-    pl.Date: pa.date32(),
-}
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -50,9 +43,9 @@ class DelimitedReader:
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise source.error(f"two columns are named {twice!r}", self.place(None))
-        self._rows_checked = False
+        self._quotes_checked = False
 
-    def declared(self, name: str, record: int) -> None:
+    def as_json(self, name: str, record: int) -> None:
         return None
 
     def place(self, record: int | None) -> str:
@@ -63,67 +56,22 @@ class DelimitedReader:
     def batches(
         self, types: Mapping[str, pl.DataType] | None, keep_text: Collection[str] = ()
     ) -> Iterator[Batch]:
-        last = None
+        last, start = None, 0
         to_convert = {name: dtype for name, dtype in (types or {}).items() if name not in keep_text}
-        frames = self._frames(to_convert)
-        for start, cells in frames if types is None else read_ahead(frames):
-            records = pl.int_range(start, start + cells.height, eager=True)
-            rows = self._without_filler(cells.with_columns(record=records))
-            if rows.height:
-                last = self._batch(rows, types)
-                yield last
+        nulls = self._options.null_values
+        try:
+            for cells in parse_rows(self.source.path, self._header, to_convert, nulls):
+                records = pl.int_range(start, start + cells.height, eager=True)
+                start += cells.height
+                rows = self._without_filler(cells.with_columns(record=records))
+                if rows.height:
+                    last = self._batch(rows, types)
+                    yield last
+        except UnparsableError:
+            self._check_rows()
+            raise self.source.error(f"a row is longer than {BLOCK_BYTES >> 20} MiB") from None
         if last is not None:
             self._check_end(last)
-
-    def _frames(self, types: Mapping[str, pl.DataType]) -> Iterator[tuple[int, pl.DataFrame]]:
-        """Let Arrow convert what it can. From a value that it refuses, go on with text alone."""
-        native = {
-            str(at): arrow_type
-            for at, name in enumerate(self._header.names)
-            if name in types and (arrow_type := _ARROW_TYPES.get(type(types[name])))
-        }
-        done = 0
-        for attempt in (native, {}) if native else ({},):
-            try:
-                seen = 0
-                for arrow in self._parse(attempt):
-                    seen += arrow.num_rows
-                    if seen > done:
-                        yield done, pl.DataFrame(arrow).tail(seen - done)
-                        done = seen
-                return
-            except pa.ArrowInvalid:
-                continue
-        self._check_rows()
-        raise self.source.error(f"a row is longer than {BLOCK_BYTES >> 20} MiB")
-
-    def _parse(self, native: Mapping[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
-        header = self._header
-        names = [str(at) for at in range(len(header.names))]
-        with pa.OSFile(str(self.source.path)) as file:
-            if header.end == file.size():
-                return
-            file.seek(header.end)
-            yield from arrow_csv.open_csv(
-                file,
-                arrow_csv.ReadOptions(
-                    column_names=names, block_size=BLOCK_BYTES, use_threads=False
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=header.separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: "skip" if self._blank(row.text) else "error",
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types={name: native.get(name, pa.string()) for name in names},
-                    null_values=["", *self._options.null_values],
-                    strings_can_be_null=True,
-                    quoted_strings_can_be_null=header.all_quoted,
-                ),
-            )
-
-    def _blank(self, text: str) -> bool:
-        return not text.strip(f" \t\x1a{self._header.separator}")
 
     def _without_filler(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Drop empty rows, and the repeated headers of files that were joined."""
@@ -165,8 +113,8 @@ class DelimitedReader:
         # A stray quote in a cell that is not text fails that cell's conversion.
         if not (is_text(dtype) or dtype.is_nested()):
             return cells
-        if not self._rows_checked and cells.str.contains('["\r\n]').any():
-            self._check_rows()
+        if not self._quotes_checked and cells.str.contains('["\r\n]').any():
+            self._check_quotes()
         if self._options.verbatim:
             return cells
         padded = (cells.str.starts_with(" ") | cells.str.ends_with(" ")).arg_true()
@@ -192,14 +140,18 @@ class DelimitedReader:
 
     def _check_rows(self) -> None:
         deque(self._record_lines(strict=True), maxlen=0)
-        self._rows_checked = True
+
+    def _check_quotes(self) -> None:
+        if not is_well_quoted(self.source.path, self._header):
+            self._check_rows()
+        self._quotes_checked = True
 
     def _check_end(self, batch: Batch) -> None:
         """Refuse a file that was cut inside a quoted value, or that ends in a row of totals."""
         with self.source.path.open("rb") as file:
             file.seek(max(self.source.path.stat().st_size - BLOCK_BYTES, 0))
-            if not self._rows_checked and file.read().rpartition(b"\n")[2].count(b'"') % 2:
-                self._check_rows()
+            if not self._quotes_checked and file.read().rpartition(b"\n")[2].count(b'"') % 2:
+                self._check_quotes()
         row = [cells.tail(1).cast(pl.String).item() for cells in batch.columns.values()]
         label = next(filter(None, row), "")
         if _TOTALS.fullmatch(fold(label)) and not self._options.verbatim:
@@ -216,7 +168,7 @@ class DelimitedReader:
                 continue
             if len(cells) == width:
                 yield line
-            elif not self._blank("".join(cells)):
+            elif not self._header.is_blank("".join(cells)):
                 raise self.source.error(
                     f"{len(cells)} fields where the header has {width}: "
                     f"{excerpt(self._header.separator.join(cells))}",

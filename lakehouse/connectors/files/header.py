@@ -8,9 +8,10 @@ from itertools import islice
 
 import polars as pl
 
+from lakehouse.connectors.files.blocks import BLOCK_BYTES
 from lakehouse.connectors.files.cells import unguard_formula
 from lakehouse.connectors.files.options import ReadOptions
-from lakehouse.connectors.files.reader import BLOCK_BYTES, excerpt, fold
+from lakehouse.connectors.files.reader import excerpt, fold
 from lakehouse.connectors.files.source import Source
 
 _HEAD_LINES = 50
@@ -30,14 +31,20 @@ class Header:
     # Every field is quoted, so `""` is the file's only way to write a missing value.
     all_quoted: bool
 
+    def is_blank(self, row: str) -> bool:
+        """Only separators, spaces, or the end-of-file mark of DOS."""
+        return not row.strip(f" \t\x1a{self.separator}")
+
 
 def find_header(
     source: Source, key: Collection[str], known: Collection[str], options: ReadOptions
 ) -> Header:
     """The header is the row that names the key and the most `known` columns."""
-    csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), 8 * BLOCK_BYTES))
     with source.text() as file:
         lines = list(islice(iter(lambda: file.readline(BLOCK_BYTES), ""), _HEAD_LINES))
+    if not "".join(lines).strip("\ufeff \r\n"):
+        raise source.error("the file is empty")
     if "\0" in lines[0]:
         raise source.error("this is not UTF-8 text. If it is UTF-16, give --encoding utf-16-le")
     text = [lines[0].removeprefix("\ufeff"), *lines[1:]]

@@ -1,7 +1,6 @@
 """Chooses the type of a column that no table has defined yet."""
 
 from dataclasses import replace
-from typing import Literal
 
 import polars as pl
 
@@ -12,7 +11,7 @@ from lakehouse.connectors.files.values import is_missing, parse
 # Digits that name something, and that a number would change: 007, +4930123.
 _CODE = r"^\s*(?:-?0[0-9]|\+[0-9]+\s*$)"
 _TOO_LONG_FOR_FLOAT = r"^\s*-?[0-9]{17,}\s*$"
-_AMOUNT = r"^[\s(\p{Sc}-]*\d[\d.,\s]*(?:[\p{Sc}%)-]| \p{L}{1,3})?$"
+_AMOUNT = r"^[\s(\p{Sc}-]*\d[\d.,\s]*(?:[\p{Sc}%)-]| \p{L}{1,3})?$|^\d\d?/\d\d?/\d\d$"
 _TEMPORAL: tuple[pl.DataType, ...] = (
     pl.Date(),
     pl.Datetime("us"),
@@ -23,16 +22,18 @@ _TEMPORAL: tuple[pl.DataType, ...] = (
 
 
 def infer_type(
-    cells: pl.Series, spelling: Spelling, is_key: bool, declared: Literal["text", "nested"] | None
+    cells: pl.Series, spelling: Spelling, is_key: bool, first_json: str | None
 ) -> pl.DataType:
     """The type of these cells, or Null if they hold no value.
 
     If most cells have one type it is chosen, so that a slip among numbers is reported and does
     not turn the column into text. A key with any such cell is text.
     """
-    cells = cells.drop_nulls()
+    quoted = first_json is not None and first_json.startswith('"')
+    if first_json is not None and not quoted:
+        cells = pl.concat([pl.Series([first_json]), cells])
     values = cells.filter(~pl.select(is_missing(pl.lit(cells))).to_series())
-    if declared == "nested":
+    if first_json is not None and first_json.startswith(("[", "{")):
         nested = infer_nested(values)
         # Parquet cannot store a struct with no fields.
         return pl.String() if nested is None or "Struct({})" in str(nested) else nested
@@ -46,7 +47,7 @@ def infer_type(
         spellings = [replace(spellings[0], decimal=mark) for mark in ("point", "comma")]
     best: pl.DataType = pl.String()
     fewest = 1 if is_key else len(values) / 2
-    for dtype in _candidates(values, spelling, is_key, declared):
+    for dtype in _candidates(values, spelling, is_key, quoted):
         misfits = min(_misfits(values, dtype, each) for each in spellings)
         if misfits < fewest:
             best, fewest = dtype, misfits
@@ -64,24 +65,24 @@ def changed_by_inference(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 
 def looks_numeric(cells: pl.Series) -> bool:
-    """Whether a person would call these numbers, as in $5, (3), 12 kg or 1,200."""
+    """Whether a person would call these numbers or dates, as in $5, (3), 12 kg or 1/2/24."""
     amounts = cells.str.contains(_AMOUNT).sum()
     return amounts > len(cells) / 2 and not cells.str.contains(_CODE).any()
 
 
 def _candidates(
-    values: pl.Series, spelling: Spelling, is_key: bool, declared: str | None
+    values: pl.Series, spelling: Spelling, is_key: bool, quoted: bool
 ) -> list[pl.DataType]:
     types: list[pl.DataType] = []
-    if declared is None and values.str.contains("(?i)true|false").any():
+    if not quoted and values.str.contains("(?i)true|false").any():
         types.append(pl.Boolean())
-    if declared is None and not values.str.contains(_CODE).any():
+    if not quoted and not values.str.contains(_CODE).any():
         fraction = {"comma": ",", "unsure": "[.,]"}.get(spelling.decimal, r"\.")
         if not values.str.contains(rf"[0-9]{fraction}[0-9]+\s*$").any():
             types.append(pl.Int64())
         if values.str.contains(_TOO_LONG_FOR_FLOAT).any():
             return types if not _misfits(values, pl.Int64(), spelling) else []
-        if not is_key:
+        if not is_key and values.str.contains("[0-9]").any():
             types.append(pl.Float64())
     if values.str.contains(r"[0-9]{4}[-/.][0-9]{1,2}[-/.]|[-/. ][0-9]{4}\b").any():
         types.extend(_TEMPORAL)

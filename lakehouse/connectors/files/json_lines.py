@@ -1,24 +1,30 @@
 """Reads JSON Lines, or one JSON array of objects. Every value is read as its text."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import orjson
 import polars as pl
 
+from lakehouse.connectors.files.blocks import BLOCK_BYTES, Block, cut, map_ahead
 from lakehouse.connectors.files.options import ReadOptions
-from lakehouse.connectors.files.reader import BLOCK_BYTES, Batch, excerpt, read_ahead
+from lakehouse.connectors.files.reader import Batch, excerpt
 from lakehouse.connectors.files.source import Source
 
 MAX_ARRAY_BYTES = 128 << 20
 
 # Polars reads a number through a float. One with more digits than that holds is quoted first.
 _LONG_NUMBER = r"[:,\[]\s*-?(?:[0-9]{20}|[0-9.]{17})"
+
+# A block's columns, and the names that each record gives if they differ.
+_Parsed = tuple[dict[str, pl.Series], list[tuple[str, ...]] | None]
 
 
 class JsonLinesReader:
@@ -38,40 +44,33 @@ class JsonLinesReader:
     def place(self, record: int | None) -> str:
         return f"{self._unit} {self._find(record or 0)[0]}"
 
-    def declared(self, name: str, record: int) -> Literal["text", "nested"] | None:
-        value = orjson.loads(self._find(record)[1]).get(name)
-        if isinstance(value, list | dict):
-            return "nested"
-        return "text" if isinstance(value, str) else None
+    def as_json(self, name: str, record: int) -> str:
+        return orjson.dumps(orjson.loads(self._find(record)[1]).get(name)).decode()
 
     def batches(
         self, types: Mapping[str, pl.DataType] | None, keep_text: Collection[str] = ()
     ) -> Iterator[Batch]:
-        if types is None:
-            return self._batches(exact=False)
-        return read_ahead(self._batches(any("Decimal" in str(dtype) for dtype in types.values())))
-
-    def _batches(self, exact: bool) -> Iterator[Batch]:
-        start = 0
+        exact = any("Decimal" in str(dtype) for dtype in (types or {}).values())
         with self.source.path.open("rb") as file:
-            if file.read(3) != codecs.BOM_UTF8:
-                file.seek(0)
-            while block := file.read(BLOCK_BYTES) + file.readline():
-                if block.isspace():
-                    continue
-                try:
-                    columns, given = _read(_quote_numbers(block) if exact else block)
-                except (pl.exceptions.PolarsError, ValueError, TypeError) as error:
-                    self._check_lines()
-                    raise self.source.error(f"not valid JSON Lines: {error}") from None
-                height = len(next(iter(columns.values())))
-                if self._null_values:
-                    columns = {
-                        name: cells.set(cells.is_in(self._null_values), None)
-                        for name, cells in columns.items()
-                    }
-                yield Batch(columns, pl.int_range(start, start + height, eager=True), given)
-                start += height
+            first_byte = 3 if file.read(3) == codecs.BOM_UTF8 else 0
+        filled = (each for each in cut(self.source.path, first_byte) if not each.data.isspace())
+        start = 0
+        for columns, given in map_ahead(partial(self._parse, exact), filled):
+            height = len(next(iter(columns.values())))
+            yield Batch(columns, pl.int_range(start, start + height, eager=True), given)
+            start += height
+
+    def _parse(self, exact: bool, block: Block) -> _Parsed:
+        if not block.whole_lines:
+            raise self.source.error(f"a line is longer than {BLOCK_BYTES >> 20} MiB")
+        try:
+            columns, given = _read(_quote_numbers(block.data) if exact else block.data)
+        except (pl.exceptions.PolarsError, ValueError, TypeError, RecursionError) as error:
+            self._check_lines()
+            raise self.source.error(f"not valid JSON Lines: {error}") from None
+        if nulls := self._null_values:
+            columns = {name: cells.set(cells.is_in(nulls), None) for name, cells in columns.items()}
+        return columns, given
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with self.source.text("utf-8-sig") as file:
@@ -112,9 +111,8 @@ class JsonLinesReader:
         return copy
 
 
-def _read(block: bytes) -> tuple[dict[str, pl.Series], list[tuple[str, ...]] | None]:
-    """The block's columns, and the names that each record gives if they differ."""
-    names = tuple(dict.keys(orjson.loads(block.lstrip().split(b"\n", 1)[0])))
+def _read(block: bytes) -> _Parsed:
+    names = tuple(dict.keys(orjson.loads(io.BytesIO(block.lstrip()).readline())))
     columns = _columns(block, names)
     if _gives_only(block, columns):
         return columns, None

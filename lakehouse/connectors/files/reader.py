@@ -1,17 +1,12 @@
 """What the readers of text formats have in common."""
 
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar
+from typing import Protocol
 
 import polars as pl
 
 from lakehouse.connectors.files.source import Source
-
-BLOCK_BYTES = 4 << 20
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,17 +39,8 @@ class Reader(Protocol):
     def place(self, record: int | None) -> str:
         """Where a record stands, or with None the names, as in "line 7". May read the file."""
 
-    def declared(self, name: str, record: int) -> Literal["text", "nested"] | None:
-        """What the format itself says a value is."""
-
-
-def read_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Make the next item on another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+    def as_json(self, name: str, record: int) -> str | None:
+        """The value in JSON, if the file is: that tells "1" from 1, and 1 from 1.0."""
 
 
 def fold(name: str) -> str:

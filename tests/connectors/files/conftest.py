@@ -32,5 +32,4 @@ def read(staged):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a file of a few kilobytes span many batches."""
-    for module in ("delimited", "json_lines"):
-        monkeypatch.setattr(f"lakehouse.connectors.files.{module}.BLOCK_BYTES", 512)
+    monkeypatch.setattr("lakehouse.connectors.files.blocks.BLOCK_BYTES", 512)

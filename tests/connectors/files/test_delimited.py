@@ -1,4 +1,5 @@
 import gzip
+import random
 from datetime import date
 
 import polars as pl
@@ -74,6 +75,7 @@ def test_header_matches_in_any_case_and_order(read):
         ("id,name\n1,a\n2,Zoë\n".encode("cp1252"), "line 3: the text is not utf-8"),
         ("id,name\n1,a\n".encode("utf-16"), "--encoding utf-16"),
         ("", "the file is empty"),
+        ("\ufeff\n\n", "the file is empty"),
     ],
 )
 def test_a_refusal_names_file_line_and_cause(read, content, message):
@@ -121,9 +123,20 @@ def test_an_unusual_value_far_into_the_file_loses_no_row(read, small_blocks):
     assert rows["qty"].is_null().arg_true().to_list() == [700]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_line_breaks_in_values_survive_wherever_the_file_is_cut(read, small_blocks, seed):
+    chance = random.Random(seed)
+    pieces = ["a", "\n", "\n7,b\n", '"', ",", "\r\n"]
+    texts = [
+        "".join(chance.choices(pieces, k=3)) if chance.random() < 0.1 else "a" for _ in range(500)
+    ]
+    rows = pl.DataFrame({"id": range(500), "text": texts})
+    assert_frame_equal(read(rows.write_csv(), schema=rows.schema), rows)
+
+
 def test_a_row_over_the_limit_is_refused(read, small_blocks):
     with pytest.raises(DataError, match="a row is longer than"):
-        read("id,name\n1,a\n2," + "x" * 2000 + "\n")
+        read("id,name\n1,a\n2," + "x" * 4000 + "\n")
 
 
 def test_rows_beyond_the_memory_limit_wait_on_disk(read, small_blocks, monkeypatch, tmp_path):

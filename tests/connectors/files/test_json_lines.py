@@ -18,6 +18,11 @@ def test_json_strings_stay_text_and_nested_values_get_types(read):
     }
 
 
+def test_whole_numbers_written_with_a_point_are_floats(read):
+    rows = read('{"id": 1, "price": 2.0, "vector": [1.0]}', "in.jsonl")
+    assert rows.dtypes == [pl.Int64, pl.Float64, pl.List(pl.Float64)]
+
+
 def test_a_name_left_out_differs_from_a_null_and_each_key_keeps_its_order(staged):
     content = '{"id":1,"a":1}\n{"id":1}\n{"id":2,"a":null}\n{"id":1,"a":3}\n{"id":3,"s":{"a":null}}'
     frames = staged(content, "in.jsonl", SCHEMA).frames
