@@ -4,6 +4,7 @@ import re
 import uuid
 from bisect import bisect_right
 from contextlib import suppress
+from itertools import count, takewhile
 from typing import Any
 
 from timeline import clock
@@ -14,7 +15,7 @@ from timeline.storage import Storage
 
 _CREATE_TRIES = 3
 _STEPS_BEFORE_LISTING = 2
-_MOST_STEPS = 8
+_MOST_JUMPS = 2
 _LISTING_INTERVAL = 5_000_000  # Microseconds.
 
 
@@ -79,9 +80,14 @@ class Timeline:
 
     def newest(self, known: Instant | None = None) -> Instant:
         """The newest commit in a listing, or `known` if the listing lags behind it."""
+        began = clock.now()
+        instant = self._first_listed(known)
+        self._listed = began
+        return instant
+
+    def _first_listed(self, known: Instant | None) -> Instant:
         expired = None
         while True:
-            self._listed = clock.now()
             path = self.storage.first_file(self.paths.commits, depth=2)
             if path is None:
                 raise Missing(f"{self.paths.commits} holds no commit")
@@ -89,10 +95,9 @@ class Timeline:
             if version is None or version == expired:
                 raise Damaged(f"{path} is not the newest commit of a table")
             if known and known.state is not None and version <= known.version:
-                if version < known.version and not self.storage.exists(
-                    self.paths.commit(known.version)
-                ):
-                    raise Missing(f"{self.paths.commit(known.version)} is missing")
+                ours = self.paths.commit(known.version)
+                if version < known.version and not self.storage.exists(ours):
+                    raise Missing(f"{ours} is missing")
                 return known
             if (instant := self.read(version)).state is not None:
                 return instant
@@ -103,14 +108,16 @@ class Timeline:
 
         Raises `Missing` if the folder no longer holds this timeline.
         """
-        instant = known
-        for step in range(1, _MOST_STEPS):
+        instant, jumps = known, 0
+        # Listings that keep advancing are fresh, and writers faster than us would never end this.
+        for step in takewhile(lambda _: jumps < _MOST_JUMPS, count(1)):
             try:
                 instant = self.read(instant.version + 1)
             except Missing:
                 break
-            if step == _STEPS_BEFORE_LISTING:
-                instant = self.newest(instant)
+            if step % _STEPS_BEFORE_LISTING == 0:
+                reached, instant = instant, self.newest(instant)
+                jumps += instant is not reached
         # A writer that raced with a drop has left its commit in a timeline that is no more.
         self.require_current()
         # Only a listing shows that commits were deleted. It costs a request, so a busy handle,

@@ -81,7 +81,9 @@ def _convert(
     if source == pl.String and dtype.is_float():
         return result, result.is_finite() | ~values.str.contains(r"\d")
     if source == pl.String and isinstance(dtype, pl.Decimal):
-        return result, _without_trailing_zeros(result) == _without_trailing_zeros(values)
+        if not (same := result.cast(pl.String) == values).all():
+            same = _without_trailing_zeros(result) == _without_trailing_zeros(values)
+        return result, same
     if {source.is_float(), dtype.is_float()} == {True, False} and pl.Decimal in (source, dtype):
         # A float stands for its shortest decimal spelling.
         return result, result.cast(pl.String).cast(source, strict=False) == values
@@ -91,7 +93,7 @@ def _convert(
 
 
 def _without_trailing_zeros(numbers: pl.Series) -> pl.Series:
-    return numbers.cast(pl.String).str.replace(r"(\.\d*[1-9])0+$|\.0*$", "$1")
+    return numbers.cast(pl.String).str.replace(r"(\.\d*[1-9])0+$|\.0*$", "$1").replace("-0", "0")
 
 
 def _family(dtype: pl.DataType) -> str:

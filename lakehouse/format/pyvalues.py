@@ -1,7 +1,8 @@
 """Python values as a series, as strictly as `casting` treats a series."""
 
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -18,6 +19,16 @@ from lakehouse.format.casting import (
     regroup,
     spread,
 )
+
+_BUILT_IN: dict[type, Any] = {
+    str: pl.String,
+    bytes: pl.Binary,
+    float: pl.Float64,
+    bool: pl.Boolean,
+    time: pl.Time,
+}
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
+_MICROSECOND = timedelta(microseconds=1)
 
 
 def from_python(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.Series:
@@ -55,24 +66,52 @@ def _infer(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.
         return _nested(values, dtype, column)
     if isinstance(sample, time) and sample.tzinfo is not None:
         raise TypeError(f"{sample} has a time zone")
+    # Built-in types go without PyArrow, which would take a second to import pandas first.
+    kind = type(sample)
+    if kind in _BUILT_IN:
+        return pl.Series(values, dtype=_BUILT_IN[kind])
+    if kind is int:
+        for wide_enough in (pl.Int64, pl.Int128):
+            with suppress(TypeError, OverflowError):
+                return pl.Series(values, dtype=wide_enough)
+        return pl.Series(values, dtype=pl.UInt128)
+    if kind is date:
+        days = pl.Series([value and value.toordinal() for value in values], dtype=pl.Int32)
+        return (days - _EPOCH_DAY).cast(pl.Date)
+    if kind is Decimal:
+        return _decimals(values, dtype, column)
     if isinstance(sample, datetime | timedelta):
-        unit = "ns" if any(map(_has_nanoseconds, values if _is_pandas(sample) else ())) else "us"
-        if isinstance(sample, timedelta):
-            return series_from_arrow(pa.array(values, pa.duration(unit), from_pandas=True))
-        zone = None if sample.tzinfo is None else "UTC"
-        return series_from_arrow(pa.array(values, pa.timestamp(unit, zone), from_pandas=True))
-    if type(sample) is str:
-        return pl.Series(values, dtype=pl.String)
-    if isinstance(sample, Decimal) and isinstance(dtype, pl.Decimal):
-        return series_from_arrow(pa.array(values, pa.decimal128(dtype.precision, dtype.scale)))
-    try:
-        return series_from_arrow(pa.array(values))
-    except OverflowError:
-        return pl.Series(values, dtype=pl.UInt128 if dtype == pl.UInt128 else pl.Int128)
+        zone = "UTC" if getattr(sample, "tzinfo", None) else None
+        if kind in (datetime, timedelta):
+            return _microseconds(values, kind is datetime, zone)
+        unit = "ns" if any(map(_has_nanoseconds, values)) else "us"
+        exact = pa.duration(unit) if isinstance(sample, timedelta) else pa.timestamp(unit, zone)
+        return series_from_arrow(pa.array(values, exact, from_pandas=True))
+    return series_from_arrow(pa.array(values))
 
 
-def _is_pandas(value: Any) -> bool:
-    return type(value).__module__.startswith("pandas")
+def _decimals(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.Series:
+    texts = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    if texts.str.contains("E", literal=True).any():
+        # Spelled out, within reason: the exponent can be in the billions.
+        texts = pl.Series(
+            [v if v is None else format(v, "f" if abs(v.adjusted()) < 99 else "") for v in values]
+        )
+    if not isinstance(dtype, pl.Decimal):
+        whole, scale = (
+            texts.str.extract(digits).str.len_bytes().fill_null(0).sort()[-1]
+            for digits in (r"(\d+)", r"\.(\d+)")
+        )
+        # With room for larger values, and for widening the scale later.
+        dtype = pl.Decimal(min(max(whole, 18) + scale, 38), min(scale, 38))
+    return cast_exactly(texts, dtype, column)
+
+
+def _microseconds(values: Sequence[Any], are_times: bool, zone: str | None) -> pl.Series:
+    origin = datetime(1970, 1, 1, tzinfo=UTC if zone else None) if are_times else timedelta(0)
+    counts = [None if value is None else (value - origin) // _MICROSECOND for value in values]
+    dtype = pl.Datetime("us", zone) if are_times else pl.Duration("us")
+    return pl.Series(counts, dtype=pl.Int64).cast(dtype)
 
 
 def _has_nanoseconds(value: Any) -> bool:

@@ -52,10 +52,10 @@ class Store:
             if open_timeline(self.storage).table_id != self.timeline.table_id:
                 raise NotFoundError("the table was dropped and created again: reopen it") from None
             raise CorruptionError(str(error)) from None
+        if instant is not known:
+            self.advance(instant, self._snapshot(instant, snapshot))
         self._refreshed = began
-        if instant is known:
-            return known, snapshot
-        return self.advance(instant, self._snapshot(instant, snapshot))
+        return self._head
 
     def is_current(self, snapshot: Snapshot) -> bool:
         """A commit file is deleted at last, so a writer that stalled must look again."""
@@ -65,11 +65,10 @@ class Store:
     def head(self) -> tuple[Instant, Snapshot]:
         return self._head
 
-    def advance(self, instant: Instant, snapshot: Snapshot) -> tuple[Instant, Snapshot]:
+    def advance(self, instant: Instant, snapshot: Snapshot) -> None:
         with self._lock:
             if instant.version > self._head[0].version:
                 self._head = (instant, snapshot)
-            return self._head
 
     def at(self, as_of: AsOf | None, latest: Snapshot | None = None) -> Snapshot:
         latest = latest or self.latest()

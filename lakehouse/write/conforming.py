@@ -72,19 +72,13 @@ def merged_schema(definition: Definition, chunk: Chunk, extra: Collection[str]) 
             if name not in extra and (name not in schema or schema[name].dtype == pl.Null):
                 dtype = read_column(chunk, name, None)[0].dtype
                 if name not in schema:
-                    added[name] = _roomy(chunk, dtype)
+                    added[name] = dtype
                 elif dtype != pl.Null:
                     schema = schema.widen(name, dtype)
         schema = schema.add(added) if added else schema
     except DefinitionError as error:
         raise DataError(str(error)) from None
     return definition if schema is definition.schema else replace(definition, schema=schema)
-
-
-def _roomy(chunk: Chunk, dtype: pl.DataType) -> pl.DataType:
-    """The precision that a few Python decimals suggest would refuse the next, larger one."""
-    guessed = not isinstance(chunk, pl.DataFrame)
-    return pl.Decimal(38, dtype.scale) if guessed and isinstance(dtype, pl.Decimal) else dtype
 
 
 def conform(definition: Definition, chunk: Chunk, extra: Collection[str] = ()) -> Rows:
