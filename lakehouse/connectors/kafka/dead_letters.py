@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from lakehouse.connectors.kafka.topic import Mark
+from lakehouse.connectors.kafka.batch import Batch, Mark
 from lakehouse.errors import DefinitionError
 from lakehouse.extras import needs_extra
 
@@ -51,12 +50,10 @@ class DeadLetters:
                 if letter.topic == topic and _is_ahead(letter.place, marks):
                     self._written.add(letter.place)
 
-    def add(self, rejected: Sequence[tuple[Any, str]]) -> None:
-        """Store messages, each with the reason why it was refused."""
+    def add(self, rejected: Sequence[tuple[Batch, str]]) -> None:
+        """Store batches of one message, each with the reason why it was refused."""
         letters = [
-            _Letter(
-                self._topic, m.partition(), m.offset(), m.timestamp()[1], why, m.key(), m.value()
-            )
+            _Letter(self._topic, m.partitions[0], *m.mark(0), why, m.keys[0], m.values[0])
             for m, why in rejected
         ]
         letters = [letter for letter in letters if letter.place not in self._written]

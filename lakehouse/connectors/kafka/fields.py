@@ -62,6 +62,8 @@ def field_for(dtype: pl.DataType, encoding: str | None = None, strict: bool = Tr
 
 def record_type(fields: dict[str, Field], strict: bool, absent: object) -> Any:
     """A msgspec struct whose attribute `f0`, `f1`, ... is `absent` if its field is left out."""
+    if odd := [name for name in fields if re.search(r'["\\\x00-\x1f]', name)]:
+        raise DefinitionError(f"a name that JSON must escape cannot be read: rename {odd[0]!r}")
     return msgspec.defstruct(
         "Record",
         [(f"f{i}", field.annotation | None, absent) for i, field in enumerate(fields.values())],
@@ -72,9 +74,8 @@ def record_type(fields: dict[str, Field], strict: bool, absent: object) -> Any:
 
 
 def _floats(values: list[Any], dtype: pl.DataType) -> pl.Series:
-    if str in set(map(type, values)):
-        values = [value if value is None else float(value) for value in values]
-    return pl.Series(values, dtype=pl.Float64).cast(dtype)
+    # Not strict, so that the three strings are read too.
+    return pl.Series(values, dtype=pl.Float64, strict=False).cast(dtype)
 
 
 def _decimals(values: list[Decimal | None], dtype: pl.Decimal) -> pl.Series:
@@ -105,6 +106,8 @@ def _times(text: pl.Series, dtype: pl.DataType) -> pl.Series:
         times = text.str.replace(" ", "T", literal=True).str.to_datetime(
             pattern, time_unit=dtype.time_unit, time_zone=dtype.time_zone, strict=False
         )
+        if dtype.time_unit == "ns":  # Polars lets these wrap around
+            _refuse(text, (text < "1678") | (text >= "2262"), f"is out of the range of {dtype}")
         form = f"an ISO 8601 time {'with' if dtype.time_zone else 'without'} a zone"
     elif dtype == pl.Date:
         times, form = text.str.to_date("%Y-%m-%d", strict=False), "an ISO 8601 date"
@@ -146,9 +149,12 @@ def _counts(values: list[int | None], unit: str, dtype: pl.DataType) -> pl.Serie
     """Counts of `unit` since 1970 or since midnight, or lengths of time."""
     stored = "days" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")
     counts = pl.Series(values, dtype=pl.Int64)
-    nanoseconds = counts.cast(pl.Int128) * _NANOSECONDS[unit]
-    _refuse(counts, nanoseconds % _NANOSECONDS[stored] != 0, f"would be rounded by {dtype}")
-    return (nanoseconds // _NANOSECONDS[stored]).cast(pl.Int64).cast(dtype)
+    nanoseconds = pl.lit(counts).cast(pl.Int128) * _NANOSECONDS[unit]
+    whole, rest = pl.select(
+        whole=nanoseconds // _NANOSECONDS[stored], rest=nanoseconds % _NANOSECONDS[stored]
+    )
+    _refuse(counts, rest.cast(pl.Int64) != 0, f"would be rounded by {dtype}")
+    return whole.cast(pl.Int64).cast(dtype)
 
 
 def _struct(dtype: pl.Struct, strict: bool) -> Field:

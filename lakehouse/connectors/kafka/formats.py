@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -13,6 +13,7 @@ from typing import Any
 
 import polars as pl
 
+from lakehouse.connectors.kafka.batch import Batch
 from lakehouse.connectors.kafka.fields import BadValueError
 from lakehouse.connectors.kafka.records import UNREADABLE, Changes, Layout, Records
 from lakehouse.errors import DefinitionError
@@ -20,7 +21,6 @@ from lakehouse.extras import needs_extra
 
 with needs_extra("kafka"):
     import msgspec
-    from confluent_kafka import Message
 
 _NULL = msgspec.Raw(b"null")
 # Kafka Connect's and Debezium's names for numbers that count time.
@@ -35,7 +35,7 @@ _UNAVAILABLE = ("__debezium_unavailable_value", b"__debezium_unavailable_value")
 
 # A record, and what decoded it.
 Entry = tuple[Records, Any]
-Reject = Callable[[Message, str], None]
+Reject = Callable[[Batch, str], None]  # a batch of one, and why
 
 
 class Format(ABC):
@@ -43,42 +43,41 @@ class Format(ABC):
         self.layout = layout
         self._records = Records(layout)
 
-    def decode(self, messages: Sequence[Message], reject: Reject) -> list[Changes]:
+    def decode(self, batch: Batch, reject: Reject) -> list[Changes]:
         """The changes in order. `reject` is told of each message that is not well formed.
 
         A value that is well formed but does not fit its column raises BadValueError.
         """
         entries: list[Entry] = []
-        for message in messages:
+        for index, (key, value) in enumerate(zip(batch.keys, batch.values, strict=True)):
             try:
-                if entry := self._read(message):
+                if entry := self._read(key, value):
                     entries.append(entry)
             except UNREADABLE as error:
-                reject(message, str(error))
+                reject(batch[index : index + 1], str(error))
         runs = groupby(entries, itemgetter(0))
         return [records.changes(list(map(itemgetter(1), run))) for records, run in runs]
 
     @abstractmethod
-    def _read(self, message: Message) -> Entry | None:
+    def _read(self, key: bytes | None, value: bytes | None) -> Entry | None:
         """The change that a message holds, if any."""
 
 
 class JsonRows(Format):
     """An object a row. A message with no value deletes the row that its key names."""
 
-    def decode(self, messages: Sequence[Message], reject: Reject) -> list[Changes]:
+    def decode(self, batch: Batch, reject: Reject) -> list[Changes]:
         records = None
         with suppress(TypeError, *UNREADABLE):  # a message with no value gives the first
-            values: Any = map(Message.value, messages)
+            values: Any = batch.values
             records = list(map(self._records.decode, values))
-        return [self._records.changes(records)] if records else super().decode(messages, reject)
+        return [self._records.changes(records)] if records else super().decode(batch, reject)
 
-    def _read(self, message: Message) -> Entry | None:
-        records, value = self._records, message.value()
+    def _read(self, key: bytes | None, value: bytes | None) -> Entry | None:
+        records = self._records
         if value is not None:
             return records, records.decode(value)
-        key = message.key() or b""
-        if not key.lstrip().startswith(b"{"):
+        if key is None or not key.lstrip().startswith(b"{"):
             raise BadValueError("it has no value, and its key is not a JSON object to delete by")
         return records, records.deletion(key)
 
@@ -110,8 +109,7 @@ class DebeziumEvents(Format):
         self._decode = msgspec.json.Decoder(_Event).decode
         self._records_for = lru_cache(maxsize=64)(self._read_schema)
 
-    def _read(self, message: Message) -> Entry | None:
-        value = message.value()
+    def _read(self, key: bytes | None, value: bytes | None) -> Entry | None:
         if value is None:
             return None  # the tombstone that follows each delete
         event, records = self._decode(value), self._records
@@ -121,20 +119,20 @@ class DebeziumEvents(Format):
             if event.schema != _NULL:
                 records = self._records_for(bytes(event.schema))
             event = event.payload
+        if event.op in ("c", "r", "u"):
+            row = records.decode(event.after)
+            if value.find(b"__debezium_una") >= 0 or value.find(b"X19kZWJleml1bV91") >= 0:
+                for name in row.__struct_fields__:
+                    if getattr(row, name) in _UNAVAILABLE:
+                        setattr(row, name, msgspec.UNSET)
+            return records, row
         if event.op == "d":
             return records, records.deletion(event.before)
         if event.op == "m":
             return None  # a PostgreSQL message, which is about no table
         if event.op == "t":
             raise BadValueError("it is a truncate, which has no order among a topic's partitions")
-        if event.op not in ("c", "r", "u"):
-            raise BadValueError(f"it is not a Debezium change event: its op is {event.op!r:.40}")
-        row = records.decode(event.after)
-        if b"__debezium_una" in value or b"X19kZWJleml1bV91" in value:
-            for name in row.__struct_fields__:
-                if getattr(row, name) in _UNAVAILABLE:
-                    setattr(row, name, msgspec.UNSET)
-        return records, row
+        raise BadValueError(f"it is not a Debezium change event: its op is {event.op!r:.40}")
 
     def _read_schema(self, text: bytes) -> Records:
         """Records with the encodings that a message's own schema states."""

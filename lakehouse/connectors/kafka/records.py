@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lakehouse.connectors.kafka.fields import BadValueError, Field, field_for, record_type
@@ -17,7 +18,8 @@ with needs_extra("kafka"):
     import msgspec
     from msgspec import UNSET
 
-OP = "__op"
+OP = " operation "  # spaced, so that no column or field has this name
+_UPSERT = pl.Series(["u"])
 DELETES = ("d", "delete")
 # msgspec raises the last two for bytes that are not UTF-8 and for nesting without end.
 UNREADABLE = (msgspec.DecodeError, BadValueError, UnicodeDecodeError, RecursionError)
@@ -57,6 +59,7 @@ class Records:
             for name, dtype in layout.schema.items()
         }
         self._fields[layout.op_field or OP] = Field(str, _operations)
+        self._nulls = {name: field.read([None]) for name, field in self._fields.items()}
         self._attributes = {name: f"f{index}" for index, name in enumerate(self._fields)}
         self._op = self._attributes[layout.op_field or OP]
         self._type = record_type(self._fields, strict, UNSET)
@@ -74,13 +77,13 @@ class Records:
         columns, absent = {}, {}
         for name, field in self._fields.items():
             values = list(map(attrgetter(self._attributes[name]), records))
-            if type(UNSET) in set(map(type, values)):
-                if values.count(UNSET) == len(values):
-                    absent[name] = pl.repeat(True, len(values), eager=True)
-                    values = [None] * len(values)
-                else:
-                    absent[name] = pl.Series([value is UNSET for value in values])
-                    values = [None if value is UNSET else value for value in values]
+            if values[0] is UNSET and values.count(UNSET) == len(values):
+                absent[name] = pl.Series(np.ones(len(values), bool))
+                columns[name] = self._nulls[name].clear(len(values))
+                continue
+            if UNSET in values:
+                absent[name] = pl.Series([value is UNSET for value in values])
+                values = [None if value is UNSET else value for value in values]
             try:
                 columns[name] = field.read(values)
             except (BadValueError, OverflowError, TypeError, pl.exceptions.PolarsError) as error:
@@ -93,7 +96,11 @@ class Records:
             if columns[name].has_nulls():
                 raise BadValueError(f"the key field {name!r} is missing or null")
         absent.pop(op_field or OP, None)
-        operations = columns.pop(op_field or OP).fill_null("u")
+        operations = columns.pop(op_field or OP)
+        if operations.null_count() == len(operations):
+            operations = _UPSERT.new_from_index(0, len(operations))
+        else:
+            operations = operations.fill_null("u")
         return Changes(pl.DataFrame({**columns, OP: operations}), pl.DataFrame(absent))
 
 

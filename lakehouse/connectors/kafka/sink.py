@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from lakehouse.connectors.bookmark import Bookmark
+from lakehouse.connectors.kafka.batch import Batch, Mark
 from lakehouse.connectors.kafka.dead_letters import DeadLetters
 from lakehouse.connectors.kafka.fields import BadValueError
 from lakehouse.connectors.kafka.formats import Format
 from lakehouse.connectors.kafka.records import DELETES, OP, Changes
-from lakehouse.connectors.kafka.topic import Mark, marks_of
 from lakehouse.errors import DataError
 
 if TYPE_CHECKING:
-    from confluent_kafka import Message
-
     from lakehouse.table import Table
+
+# Few enough that a slice's Python objects stay in the processor's cache, column after column.
+_SLICE = 4096
 
 log = logging.getLogger(__package__)
 
@@ -44,7 +45,7 @@ class Sink:
         self.messages = 0
         self.rejected = 0
 
-    def write(self, messages: list[Message]) -> None:
+    def write(self, messages: Batch) -> None:
         """Commit the messages in order. All before a bad one are committed before it stops us."""
         if (schema := self._table.schema) != self._format.layout.schema:
             self._format = type(self._format)(replace(self._format.layout, schema=schema))
@@ -56,30 +57,32 @@ class Sink:
                 self.write(messages[: len(messages) // 2])
                 self.write(messages[len(messages) // 2 :])
             elif self._letters:
-                self._commit(messages, [], [(messages[0], str(error))])
+                self._commit(messages, [], [(messages, str(error))])
             else:
                 raise DataError(
-                    f"topic {self._topic}, partition {messages[0].partition()}, offset "
-                    f"{messages[0].offset()}: {error}. Change the table to take the message, "
+                    f"topic {self._topic}, partition {messages.partitions[0]}, offset "
+                    f"{messages.offsets[0]}: {error}. Change the table to take the message, "
                     "or set it aside with --dead-letter FILE"
                 ) from None
 
-    def _write_all(self, messages: list[Message]) -> None:
-        rejected: list[tuple[Message, str]] = []
+    def _write_all(self, messages: Batch) -> None:
+        rejected: list[tuple[Batch, str]] = []
 
-        def reject(message: Message, reason: str) -> None:
+        def reject(message: Batch, reason: str) -> None:
             if not self._letters:
                 raise BadValueError(reason)
             rejected.append((message, reason))
 
-        self._commit(messages, self._format.decode(messages, reject), rejected)
+        slices = (messages[at : at + _SLICE] for at in range(0, len(messages), _SLICE))
+        changes = [part for each in slices for part in self._format.decode(each, reject)]
+        self._commit(messages, changes, rejected)
 
     def _commit(
-        self, messages: list[Message], changes: list[Changes], rejected: list[tuple[Message, str]]
+        self, messages: Batch, changes: list[Changes], rejected: list[tuple[Batch, str]]
     ) -> None:
         if self._letters and rejected:
             self._letters.add(rejected)
-        marks = self.marks | marks_of(messages)
+        marks = self.marks | messages.marks()
         note = {str(partition): list(mark) for partition, mark in marks.items()}
         data = _as_data(changes, self._format.layout.schema)
         self._bookmark.commit(
@@ -111,7 +114,10 @@ def _as_data(changes: list[Changes], schema: pl.Schema) -> pl.DataFrame | list[d
     left_out = [name for name in partial if absent[name].all()]
     if not any(puts[name].any() for name in partial.difference(left_out)):
         return rows.drop(left_out)
-    dicts: list[dict[str, Any]] = rows.to_arrow().to_pylist()
+    # Python's times have no nanoseconds, so those stay Arrow scalars.
+    columns = (c if "[ns" in str(c.type) else c.to_pylist() for c in rows.to_arrow().columns)
+    names = rows.columns
+    dicts = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     for name in partial:
         for index in absent[name].arg_true():
             del dicts[index][name]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lakehouse.connectors.kafka.batch import Batch
 from lakehouse.connectors.kafka.formats import FORMATS
 from lakehouse.connectors.kafka.records import Layout
 from lakehouse.connectors.kafka.sink import Sink
@@ -17,12 +18,11 @@ from lakehouse.connectors.kafka.topic import Topic
 from lakehouse.errors import DefinitionError, StorageError
 
 if TYPE_CHECKING:
-    from confluent_kafka import Message
-
     from lakehouse.table import Table
 
-_BATCH_MESSAGES = 200_000
+_BATCH_MESSAGES = 1_000_000
 _BATCH_BYTES = 64 << 20
+_BEHIND_FACTOR = 4  # with a backlog, fewer and larger commits catch up sooner
 
 log = logging.getLogger(__package__)
 
@@ -67,20 +67,15 @@ def sync_kafka(
     return KafkaResult(sink.messages, sink.rejected)
 
 
-def _batches(
-    source: Topic, once: bool, interval: float, stop: threading.Event
-) -> Iterator[list[Message]]:
+def _batches(source: Topic, once: bool, interval: float, stop: threading.Event) -> Iterator[Batch]:
     def finished() -> bool:
         return stop.is_set() or (once and source.caught_up)
 
     while not finished():
-        batch: list[Message] = []
-        size, due = 0, time.monotonic() + interval
-        while not finished() and len(batch) < _BATCH_MESSAGES and size < _BATCH_BYTES:
-            messages = source.poll()
-            batch += messages
-            size += sum(map(len, messages))
-            if time.monotonic() >= due:
+        batch, start = Batch(), time.monotonic()
+        while not finished() and len(batch) < _BATCH_MESSAGES and batch.size < _BATCH_BYTES:
+            behind = source.poll(batch)
+            if time.monotonic() - start >= interval * (_BEHIND_FACTOR if behind else 1):
                 break
         if batch:
             yield batch

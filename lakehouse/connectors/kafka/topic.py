@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from lakehouse.connectors.kafka.batch import Batch, Mark
 from lakehouse.errors import DefinitionError, NotFoundError, StorageError
 from lakehouse.extras import needs_extra
 
@@ -34,20 +35,8 @@ DEFAULTS = {
 _FIXED = {"enable.auto.commit": False, "auto.offset.reset": "error", "enable.partition.eof": True}
 TIMEOUT_SECONDS = 15.0
 _REFRESH_SECONDS = 10.0
-_POLL_MESSAGES = 10_000
+_POLL_MESSAGES = 2_000
 _POLL_SECONDS = 0.05
-
-
-class Mark(NamedTuple):
-    """A partition's last message read. The time tells it from one in a topic made anew."""
-
-    offset: int
-    timestamp: int
-
-
-def marks_of(messages: list[Message]) -> dict[int, Mark]:
-    last: dict[Any, Any] = dict(zip(map(Message.partition, messages), messages, strict=True))
-    return {partition: Mark(m.offset(), m.timestamp()[1]) for partition, m in last.items()}
 
 
 class Topic:
@@ -115,17 +104,23 @@ class Topic:
             finally:
                 self._refreshed = time.monotonic()
 
-    def poll(self) -> list[Message]:
+    def poll(self, batch: Batch) -> bool:
+        """Add the messages that have come, and say whether more are waiting."""
         messages = self._consumer.consume(_POLL_MESSAGES, _POLL_SECONDS)
+        more = len(messages) == _POLL_MESSAGES
         if any(map(Message.error, messages)):
             messages = [message for message in messages if self._is_data(message)]
-        if self._ends:
-            for partition, mark in marks_of(messages).items():
-                if mark.offset + 1 >= self._ends.get(partition, 0):
+        if self._ends or self._unchecked:
+            last: dict[Any, Any] = dict(
+                zip(map(Message.partition, messages), messages, strict=True)
+            )
+            for partition, message in last.items():
+                if message.offset() + 1 >= self._ends.get(partition, 0):
                     self._ends.pop(partition, None)
-        if not self._unchecked.keys().isdisjoint(map(Message.partition, messages)):
-            messages = [message for message in messages if self._is_new(message)]
-        return messages
+            if last.keys() & self._unchecked.keys():
+                messages = [message for message in messages if self._is_new(message)]
+        batch.add(messages)
+        return more
 
     def _is_data(self, message: Any) -> bool:
         error = message.error()

@@ -122,6 +122,15 @@ class Server:
             cursor.execute(sql)
             return cursor.fetchall()  # type: ignore[no-any-return]
 
+    def show(self, what: str) -> list[list[str]]:
+        """The rows of a SHOW about a table, which prints a binary default as its bare bytes."""
+        self.connection.use_unicode = False
+        try:
+            rows = self.query(f"SHOW {what}")
+        finally:
+            self.connection.use_unicode = True
+        return [[(cell or b"").decode(errors="replace") for cell in row] for row in rows]
+
     @contextmanager
     def stream(self, sql: str) -> Iterator[Callable[[int], Sequence[tuple[Any, ...]]]]:
         """Give a function that fetches the next rows. This is the connection's last query."""

@@ -62,14 +62,14 @@ def list_tables(server: Server) -> list[str]:
 def describe(server: Server, name: TableName, ignore_cascades: bool) -> Definition:
     """Read a table's columns and key. Refuse a table whose changes the binlog does not show."""
     try:
-        create = server.query(f"SHOW CREATE TABLE {name.sql}")[0][1]
+        create = server.show(f"CREATE TABLE {name.sql}")[0][1]
     except pymysql.Error as error:
         if error.args[0] not in (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR):
             raise
         raise NotFoundError(
             f"the source has no table {name}. If it was dropped or renamed, take it out of --tables"
         ) from None
-    keys = server.query(f"SHOW KEYS FROM {name.sql}")
+    keys = server.show(f"KEYS FROM {name.sql}")
     key = tuple(row[4] for row in keys if row[2] == "PRIMARY")
     if not key:
         raise DefinitionError(f"{name} has no primary key. Add one, or leave it out with --tables")
@@ -81,12 +81,11 @@ def describe(server: Server, name: TableName, ignore_cascades: bool) -> Definiti
             f"{name} has a cascading foreign key, and the server does not log the rows that a "
             "cascade changes. Make it RESTRICT, or pass --ignore-cascades if it never fires"
         )
-    rows = server.query(f"SHOW COLUMNS FROM {name.sql}")
+    rows = server.show(f"COLUMNS FROM {name.sql}")
     return Definition(tuple(_column(name, *row[:2]) for row in rows), key)
 
 
-def _column(table: TableName, name: str, text: str | bytes) -> Column:
-    text = text.decode() if isinstance(text, bytes) else text  # MySQL 8.0 sends a BLOB
+def _column(table: TableName, name: str, text: str) -> Column:
     if text.endswith(("/* mariadb-5.3 */", "/* 5.5 binary format */")):
         raise DefinitionError(
             f"{table}: the column {name!r} is in an old time format. "
