@@ -113,7 +113,10 @@ WRITES = (
             DELTA: lambda engine, rows: (
                 engine.merge(rows).when_matched_update({_PRIORITY: f"source.{_PRIORITY}"}).execute()
             ),
-            LANCE: lambda engine, rows: engine.merge().when_matched_update_all().execute(rows),
+            # For one narrow column, about twice as fast as its default of rewriting rows.
+            LANCE: lambda engine, rows: (
+                engine.merge().when_matched_update_all().write_mode("rewrite_columns").execute(rows)
+            ),
         },
         must=2,
     ),

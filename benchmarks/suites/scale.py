@@ -142,4 +142,5 @@ def _history(engine: Engine, limit: int | None) -> Any:
 
 
 def _check_history(answer: Answer, engine: str, history: Any) -> None:
-    answer.check(engine, pl.DataFrame(history).select("version"))
+    versions = history["version"] if engine == OURS else [each["version"] for each in history]
+    answer.check(engine, pl.DataFrame({"version": versions}))
