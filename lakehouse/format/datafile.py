@@ -108,7 +108,8 @@ def encode_parquet(content: Content) -> bytes:
 @cache
 def _arrow_schema(types: tuple[tuple[str, pl.DataType], ...], ids: tuple[int | None, ...]) -> Any:
     try:
-        plain = pl.Schema(types).to_arrow()
+        # The schema goes into the footer, and PyIceberg fails on Arrow's view types.
+        plain = pl.Schema(types).to_arrow(compat_level=pl.CompatLevel.oldest())
     except pa.ArrowInvalid:
         return None  # Arrow has no 128-bit integers, and only its schema can carry field ids.
     fields = zip(plain, ids, strict=True)
