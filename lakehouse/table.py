@@ -237,6 +237,7 @@ class Table:
             self._store, as_of, lambda at: scan.scan_tasks(at, columns, where, task_bytes)
         )
 
+    @_public
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return arrow_reader(self.scan()).__arrow_c_stream__(requested_schema)
 

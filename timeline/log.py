@@ -4,7 +4,6 @@ import re
 import uuid
 from bisect import bisect_right
 from contextlib import suppress
-from itertools import count, takewhile
 from typing import Any
 
 from timeline import clock
@@ -108,14 +107,14 @@ class Timeline:
 
         Raises `Missing` if the folder no longer holds this timeline.
         """
-        instant, jumps = known, 0
+        instant, steps, jumps = known, 0, 0
         # Listings that keep advancing are fresh, and writers faster than us would never end this.
-        for step in takewhile(lambda _: jumps < _MOST_JUMPS, count(1)):
+        while jumps < _MOST_JUMPS:
             try:
                 instant = self.read(instant.version + 1)
             except Missing:
                 break
-            if step % _STEPS_BEFORE_LISTING == 0:
+            if (steps := steps + 1) % _STEPS_BEFORE_LISTING == 0:
                 reached, instant = instant, self.newest(instant)
                 jumps += instant is not reached
         # A writer that raced with a drop has left its commit in a timeline that is no more.

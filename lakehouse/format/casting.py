@@ -121,6 +121,9 @@ def _parse_time(values: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Se
     pattern = "%Y-%m-%dT%H:%M:%S%.f" + ("%#z" if dtype.time_zone else "")
     parsed = text.str.to_datetime(pattern, time_unit=dtype.time_unit, strict=False).cast(dtype)
     fits = digits <= {"ms": 3, "us": 6, "ns": 9}[dtype.time_unit]
+    if dtype.time_unit == "ns":  # Past their range, nanoseconds wrap around silently.
+        coarse = text.str.to_datetime(pattern, time_unit="us", strict=False)
+        fits &= parsed.to_physical() // 1000 == coarse.to_physical()
     return parsed, fits & values.str.contains(r"^\d{4}-")
 
 

@@ -12,6 +12,7 @@ import xxhash
 from lakehouse.format.definition import Definition
 from lakehouse.format.field_ids import with_ids
 from lakehouse.format.keys import KeyText, key_texts
+from lakehouse.format.names import require_inside
 from lakehouse.format.schema import PRIVATE, Column, Schema
 from lakehouse.format.types import is_ordered
 from lakehouse.format.values import physical, to_text
@@ -54,6 +55,9 @@ class DataFile:
     # By field id: minimum, maximum, nulls. Left empty for files read from a checkpoint.
     stats: dict[str, list[Any]] = field(default_factory=dict, compare=False)
     content: Content | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        require_inside(self.path)
 
     @classmethod
     def of(

@@ -57,7 +57,7 @@ def decode_masks(data: bytes, path: str) -> Masks:
         table = pa.ipc.open_file(data, options=_ONE_THREAD).read_all()
         rows = zip(table["path"].to_pylist(), table["positions"].to_pylist(), strict=True)
         return {name: FrozenBitMap.deserialize(mask) for name, mask in rows}
-    except (ValueError, TypeError, KeyError, OSError, pa.ArrowException):
+    except (ValueError, TypeError, LookupError, OSError, pa.ArrowException):
         raise CorruptionError(f"{path} is not a mask object") from None
 
 

@@ -5,6 +5,7 @@ import re
 
 import xxhash
 
+from lakehouse.errors import CorruptionError
 from timeline import clock
 
 MASKS = "_masks"
@@ -30,6 +31,12 @@ def written_at(table_id: str, path: str) -> int | None:
     """When this table named the file. None: the file is not this table's."""
     match = _OBJECT.search(path)
     return int(match[2], 16) if match and match[1] == table_id[:8] else None
+
+
+def require_inside(path: str) -> None:
+    """A table from elsewhere must not make us read, or copy to, files beside it."""
+    if not isinstance(path, str) or "/../" in f"/{path}/":
+        raise CorruptionError(f"the timeline names {path!r}, which is not in the table's folder")
 
 
 def folder_text(text: str | None) -> str:

@@ -10,7 +10,8 @@ import polars as pl
 from cachetools import LRUCache
 
 from lakehouse.errors import CorruptionError
-from lakehouse.format.datafile import checksum
+from lakehouse.format.datafile import DataFile, checksum
+from lakehouse.format.names import require_inside
 from timeline import Storage
 
 T = TypeVar("T")
@@ -25,6 +26,9 @@ class ObjectRef:
     path: str
     bytes: int
     checksum: str
+
+    def __post_init__(self) -> None:
+        require_inside(self.path)
 
 
 def encode_arrow(frame: pl.DataFrame) -> bytes:
@@ -56,12 +60,20 @@ class Objects:
         with self._lock:
             self._cache.pop(key, None)
 
+    def read_checked(self, file: ObjectRef | DataFile) -> bytes:
+        data = self.storage.read(file.path)
+        if len(data) != file.bytes:
+            raise CorruptionError(
+                f"{file.path} is damaged: it has {len(data)} bytes, not {file.bytes}"
+            )
+        if checksum(data) != file.checksum:
+            raise CorruptionError(f"{file.path} is damaged: its checksum does not match")
+        return data
+
     def load(self, ref: ObjectRef, decode: Callable[[bytes], T]) -> T:
         value: T | None = self.cached(ref.path)
         if value is None:
-            data = self.storage.read(ref.path)
-            if checksum(data) != ref.checksum:
-                raise CorruptionError(f"{ref.path} is damaged: its checksum does not match")
+            data = self.read_checked(ref)
             value = decode(data)
             self.remember(ref.path, value, 4 * len(data))
         return value

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import polars as pl
 import pyarrow as pa
@@ -78,6 +79,8 @@ def _infer(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.
     if kind is date:
         days = pl.Series([value and value.toordinal() for value in values], dtype=pl.Int32)
         return (days - _EPOCH_DAY).cast(pl.Date)
+    if isinstance(sample, UUID) and dtype != pl.Binary:  # PyArrow would make it 16 raw bytes.
+        return pl.Series([value and str(value) for value in values], dtype=pl.String)
     if kind is Decimal:
         return _decimals(values, dtype, column)
     if isinstance(sample, datetime | timedelta):

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from lakehouse.errors import ConflictError, NotFoundError
+from lakehouse.errors import ConflictError, CorruptionError, NotFoundError
 from lakehouse.format import names
 from lakehouse.format.cutting import write_files
 from lakehouse.format.datafile import DataFile, checksum
@@ -22,7 +22,7 @@ from lakehouse.format.store import Store
 from timeline import Instant, Missing, TimelineError
 
 # What reading a version raises once a cleaner has deleted its files.
-READ_ERRORS = (Missing, OSError, pl.exceptions.ComputeError, NotFoundError)
+READ_ERRORS = (Missing, OSError, pl.exceptions.ComputeError, NotFoundError, CorruptionError)
 
 MAX_RACES = 1000
 _RACES_IF_SLOW, _SLOW_SECONDS = 20, 600

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from lakehouse.errors import DefinitionError
 from lakehouse.read.unstable import batches
 
 
@@ -19,5 +20,13 @@ def arrow_reader(rows: pl.LazyFrame) -> Any:
         for frame in batches(rows):
             yield from convert(frame).to_batches()
 
-    schema = convert(pl.DataFrame(schema=rows.collect_schema())).schema
+    empty = pl.DataFrame(schema=rows.collect_schema())
+    for column in empty:
+        try:
+            convert(column.to_frame())
+        except pa.ArrowInvalid:
+            raise DefinitionError(
+                f"Arrow has no type for column {column.name!r} ({column.dtype}): cast it in a scan"
+            ) from None
+    schema = convert(empty).schema
     return pa.RecordBatchReader.from_batches(schema, record_batches())

@@ -26,7 +26,12 @@ _SPARSE = 8192  # With fewer than one row in this many, list them, so that row g
 
 
 class FileScan:
-    def __init__(self, snapshot: Snapshot, files: Sequence[DataFile]) -> None:
+    """`checked`: fetch whole files and test their checksums, which Polars cannot do."""
+
+    def __init__(
+        self, snapshot: Snapshot, files: Sequence[DataFile], checked: bool = False
+    ) -> None:
+        self.checked = checked
         self.snapshot = snapshot
         self.files = files
 
@@ -68,7 +73,7 @@ class FileScan:
         ]
         pushable = cache(lambda: bool(filters) and all(map(is_harmless, filters)))
         parts = [
-            self._part(first, files, columns, ROW in names, pushable, only)
+            self._part(first, files, columns, ROW in names, bool(filters), pushable, only)
             for first, files in self._groups(columns, only)
         ]
         types = {column.name: column.dtype for column in columns} | {ROW: pl.Int64()}
@@ -114,6 +119,7 @@ class FileScan:
         files: list[DataFile],
         columns: list[Column],
         numbered: bool,
+        filtered: bool,
         pushable: Callable[[], bool],
         only: Masks | None,
     ) -> pl.LazyFrame:
@@ -125,6 +131,9 @@ class FileScan:
         keep = self._keep(first, files, only, pushable)
         if keep is not None:
             rows = rows.filter(keep)
+            if filtered and not pushable():
+                # Polars would fuse the filters and run both on dead rows; none can pass a limit.
+                rows = rows.head(sum(file.rows for file in files))
 
         def current(column: Column, then: Stored | None) -> pl.Expr:
             if then is None:
@@ -151,8 +160,7 @@ class FileScan:
         if not marked:
             return None if only is None else pl.lit(False)
         positions, height = np.concatenate(marked), int(starts[-1])
-        # A mask of flags is faster, and keeps dead rows from other filters; but then those
-        # cannot skip row groups.
+        # A mask of flags is faster, but then other filters cannot skip row groups.
         if pushable() or (only is not None and len(positions) * _SPARSE < height):
             listed = pl.col(ROW).is_in(pl.Series(positions).implode())
             return ~listed if only is None else listed
@@ -169,6 +177,10 @@ class FileScan:
         cached = [data for file in files if (data := self._cached(file))]
         if len(cached) == len(files):
             return pl.scan_parquet(cached, **options)
+        if self.checked:
+            return pl.scan_parquet(
+                storage.each(self.snapshot.objects.read_checked, files), **options
+            )
         if (access := storage.native_access()) is None:
             return from_frames(types, lambda: (fetch_columns(storage, f, names) for f in files))
         return pl.scan_parquet(

@@ -125,7 +125,9 @@ def remember_written(snapshot: Snapshot, files: Sequence[DataFile]) -> None:
     if all(definition.schema[name].dtype not in _TEXT for name in definition.entry_columns):
         for file in files:
             if file.content and file.rows >= _SMALL_FILE_ROWS and file.path in snapshot.files:
-                _remember(snapshot, file, file.content.rows[definition.entry_columns].rechunk())
+                # Gathered, which copies: the rows may be a view of an array that the caller reuses.
+                entries = file.content.rows[definition.entry_columns][np.arange(file.rows)]
+                _remember(snapshot, file, entries)
 
 
 def _shape(definition: Definition) -> str:

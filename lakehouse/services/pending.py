@@ -134,7 +134,7 @@ def _merge(snapshot: Snapshot, inputs: Sequence[DataFile]) -> list[DataFile]:
         (True, [*definition.entry_columns, DELETED_AT]),
     ):
         if files := [file for file in inputs if (file.kind == "deletes") == is_delete]:
-            scan = FileScan(snapshot, files)
+            scan = FileScan(snapshot, files, checked=True)
             rows = scan.lazy([*names, ROW]).collect()
             owners = scan.file_of(rows[ROW].to_numpy())
             flags = {

@@ -14,7 +14,7 @@ from lakehouse.format.datafile import DELETED_AT, DataFile, Kind
 from lakehouse.format.keys import KeyRange, sort_by_key
 from lakehouse.format.masks import Masks, union
 from lakehouse.format.snapshot import Snapshot
-from lakehouse.format.tasks import CORES, TASK_BYTES, run_tasks
+from lakehouse.format.tasks import CORES, TASK_BYTES, in_parallel, run_tasks
 from lakehouse.format.transaction import Transaction
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.keyranges import files_in, lies_within, overlap, split_range
@@ -64,6 +64,7 @@ def rewrite(
             inputs = snapshot.narrowed(files_in(snapshot.definition, job.files, keys))
             owners.append(index)
             tasks.append(Task(inputs, job.reason, job.tablet, keys))
+    _check_shared_inputs(snapshot, tasks)
     largest = min(max(job.memory for job in jobs), task_bytes) + 1
     storage = snapshot.objects.storage
     useful = CORES + (storage.parallel_calls if storage.remote else 0)
@@ -81,6 +82,17 @@ def rewrite(
     ]
 
 
+def _check_shared_inputs(snapshot: Snapshot, tasks: Sequence[Task]) -> None:
+    """Else damage would pass into the output, under a new checksum. Tasks check the others."""
+    shared = {
+        file.path: file
+        for task in tasks
+        for file in task.snapshot.files.added
+        if not file.content and not lies_within(snapshot.definition, file, task.keys)
+    }
+    in_parallel(lambda file: len(snapshot.objects.read_checked(file)), shared.values())
+
+
 def combine(parts: Sequence[Rewritten]) -> Rewritten:
     inputs = {file.path: file for part in parts for file in part.inputs}
     outputs = [file for part in parts for file in part.outputs]
@@ -94,7 +106,7 @@ def run_task(task: Task) -> Rewritten:
     names = [*definition.entry_columns, DELETED_AT] if deletes else list(definition.schema.types)
     whole = [file for file in inputs if lies_within(definition, file, task.keys)]
     moved: Masks = {file.path: FrozenBitMap(range(file.rows)) for file in whole}
-    rows = FileScan(snapshot, whole).lazy(names).collect()
+    rows = FileScan(snapshot, whole, checked=True).lazy(names).collect()
     if cut := [file for file in inputs if file.path not in moved]:
         scan = FileScan(snapshot, cut)
         some = scan.lazy([*names, ROW], task.keys.filters(definition.key_types)).collect()

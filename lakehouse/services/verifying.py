@@ -10,7 +10,7 @@ import polars as pl
 
 from lakehouse.boundary import guarded
 from lakehouse.errors import CorruptionError, DataError, NotFoundError
-from lakehouse.format.datafile import DataFile, checksum
+from lakehouse.format.datafile import DataFile
 from lakehouse.format.keys import KeyRange, describe_key, key_texts, sort_order, starts_of_keys
 from lakehouse.format.objects import ObjectRef, Objects
 from lakehouse.format.snapshot import Snapshot
@@ -99,15 +99,9 @@ def _note_files(snapshot: Snapshot, files: dict[str, DataFile | ObjectRef]) -> N
 
 def _damage(objects: Objects, file: DataFile | ObjectRef) -> str | None:
     try:
-        data = objects.storage.read(file.path)
-    except Missing as error:
+        objects.read_checked(file)
+    except (Missing, CorruptionError) as error:
         return str(error)
-    if len(data) != file.bytes:
-        return (
-            f"{file.path} is damaged: it has {len(data)} bytes, and was written with {file.bytes}"
-        )
-    if checksum(data) != file.checksum:
-        return f"{file.path} is damaged: its checksum does not match"
     return None
 
 
