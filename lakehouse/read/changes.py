@@ -15,27 +15,26 @@ from lakehouse.format.store import AsOf, Store
 from lakehouse.read.filescan import FileScan
 from lakehouse.read.scan import plan_files, reading, require_retained
 from lakehouse.read.settle import settle
-from lakehouse.read.unstable import deferred, project
+from lakehouse.read.unstable import deferred, is_harmless, project, shielded
 
 
 def live_only_in(
     one: Snapshot, other: Snapshot, names: Sequence[str], tombstones: bool = False
-) -> pl.LazyFrame:
+) -> list[pl.LazyFrame]:
     """The entries that are unmasked in `one`, and masked or absent in `other`."""
 
     def wanted(files: list[DataFile]) -> list[DataFile]:
         return [file for file in files if tombstones or file.kind != "deletes"]
 
-    rows = FileScan(one, wanted(one.files.without(other.files))).lazy(names)
     died: Masks = {
         path: newly
         for path, dead in other.masks.items()
         if (newly := _minus(dead, one.masks.get(path, NO_ROWS))) and path in other.files
     }
-    if not died:
-        return rows
-    shared = wanted(one.files.where(pl.col("path").is_in(list(died))))
-    return pl.concat([rows, FileScan(one, shared).lazy(names, only=died)])
+    whole = wanted(one.files.without(other.files))
+    shared = wanted(one.files.where(pl.col("path").is_in(list(died)))) if died else []
+    parts = ((whole, None), (shared, died))
+    return [FileScan(one, files).lazy(names, only=only) for files, only in parts if files]
 
 
 def _minus(dead: FrozenBitMap, before: FrozenBitMap) -> FrozenBitMap:
@@ -66,13 +65,9 @@ class _Planner:
             require_retained(self.store, self.old)
             rows = _net_changes(settle(self.old), settle(self.new))
         for each in filters:
-            rows = rows.filter(each)
+            rows = (rows if is_harmless(each) else shielded(rows)).filter(each)
         rows = rows if limit is None else rows.head(limit)
         return project(rows, names)
-
-
-def _is_empty(rows: pl.LazyFrame) -> bool:
-    return rows.select(pl.first()).head(1).collect().is_empty()
 
 
 def _net_changes(old: Snapshot, new: Snapshot) -> pl.LazyFrame:
@@ -81,18 +76,17 @@ def _net_changes(old: Snapshot, new: Snapshot) -> pl.LazyFrame:
     names = list(schema.types)
     # A restore can bring a dropped column back, and with it change rows whose files are the same.
     if any(column.id < old_schema.next_id and column.id not in old_names for column in schema):
-        before, after = plan_files(old).lazy(list(old_schema.types)), plan_files(new).lazy(names)
+        gone, come = [plan_files(old).lazy(list(old_schema.types))], [plan_files(new).lazy(names)]
     else:
-        before = live_only_in(old, new, list(old_schema.types))
-        after = live_only_in(new, old, names)
-    before = before.select(
+        gone, come = live_only_in(old, new, list(old_schema.types)), live_only_in(new, old, names)
+    after = pl.concat([pl.LazyFrame(schema=schema.types), *come])
+    before = pl.concat([pl.LazyFrame(schema=old_schema.types), *gone]).select(
         pl.col(old_names[column.id]).cast(column.dtype, strict=False).alias(column.name)
         if column.id in old_names
         else column.constant(column.initial)
         for column in schema
     )
-
-    if _is_empty(before) or _is_empty(after):  # A load, say: no need to hold it in memory.
+    if not (gone and come):  # A load, say: no need to hold it in memory.
         sides = ((before, "delete"), (after, "insert"))
         return pl.concat(rows.with_columns(pl.lit(kind).alias(CHANGE_TYPE)) for rows, kind in sides)
 

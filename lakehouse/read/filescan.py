@@ -16,7 +16,7 @@ from lakehouse.format.masks import NO_ROWS, Masks, bitmap, positions_of
 from lakehouse.format.schema import PRIVATE, Column, Stored
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.fetching import fetch_columns
-from lakehouse.read.unstable import from_frames, is_harmless, project
+from lakehouse.read.unstable import from_frames, is_harmless, project, shielded
 
 ROW = f"{PRIVATE}row"  # A row's number in a FileScan: its files' positions, end to end.
 
@@ -132,8 +132,7 @@ class FileScan:
         if keep is not None:
             rows = rows.filter(keep)
             if filtered and not pushable():
-                # Polars would fuse the filters and run both on dead rows; none can pass a limit.
-                rows = rows.head(sum(file.rows for file in files))
+                rows = shielded(rows)
 
         def current(column: Column, then: Stored | None) -> pl.Expr:
             if then is None:

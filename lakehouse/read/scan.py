@@ -17,7 +17,7 @@ from lakehouse.format.transaction import READ_ERRORS
 from lakehouse.read.filescan import FileScan
 from lakehouse.read.pruning import prune
 from lakehouse.read.settle import settle
-from lakehouse.read.unstable import deferred, depends_on_other_rows, pushed_filters
+from lakehouse.read.unstable import deferred, depends_on_other_rows, pushed_filters, shielded
 
 R = TypeVar("R")
 
@@ -111,7 +111,8 @@ class ScanTask:
     def scan(self) -> pl.LazyFrame:
         with guarded(self.snapshot.objects.storage):
             filters = [] if self.where is None else [self.where]
-            return FileScan(self.snapshot, self.snapshot.files.added).lazy(self.columns, filters)
+            files = FileScan(self.snapshot, self.snapshot.files.added)
+            return shielded(files.lazy(self.columns, filters))
 
 
 def scan_tasks(

@@ -103,6 +103,11 @@ def is_harmless(predicate: pl.Expr) -> bool:
     return True
 
 
+def shielded(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Later filters see only these rows. Polars fuses filters, but moves none past a limit."""
+    return rows.head(2**32 - 1)
+
+
 @dataclass(frozen=True)
 class Node:
     """A node of an expression. `kind` is as Polars spells it: "Gt", "IsIn", "Column", ..."""

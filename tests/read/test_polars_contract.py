@@ -108,6 +108,13 @@ def test_an_io_source_is_lazy_and_applies_filter_projection_and_limit(calls):
     assert source.filter(A > 1).head(1).collect()["a"].to_list() == [2]
 
 
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_filter_does_not_reach_behind_a_shield(engine):
+    texts = pl.LazyFrame({"a": [1, 2], "b": ["1", "oops"]}).filter(A == 1)
+    parsed = unstable.shielded(texts).filter(B.str.json_decode(pl.Int64) == 1)
+    assert parsed.collect(engine=engine).height == 1
+
+
 def test_batches_keep_the_order_of_the_query():
     rows = pl.select(a=pl.int_range(500_000))
     assert pl.concat(unstable.batches(rows.lazy())).equals(rows)

@@ -179,6 +179,8 @@ def test_a_filter_never_sees_a_row_that_is_gone(location, auto_compact):
     for condition in (number > 1, parsed > 1, pl.col("text").str.json_decode(pl.Int64) > 1):
         for engine in ("in-memory", "streaming"):
             assert sorted(table.scan().filter(condition).collect(engine=engine)["id"]) == [2, 3]
+    for rows in (table.changes(0), table.scan_tasks()[0].scan()):
+        assert sorted(rows.filter(parsed > 1).collect()["id"]) == [2, 3]
     assert table.update_where(number == 4, {"text": "5"}).rows == 1
     assert table.delete_where(number > 1).rows == 2
 
