@@ -14,12 +14,18 @@ from lakehouse.format.tasks import CORES, in_parallel
 
 # A batch with fewer rows for each tablet that it touches is one shared log.
 ROWS_FOR_OWN_FILE = 4096
+SMALLEST_BASE = 8  # A log of this fraction of the target size may become a base file as it is.
 _SMALL_LOG_BYTES = 2**20
 _OVERSIZE = 1.4  # A file splits only past this, so that a rewrite does not leave a sliver.
 
 
 def cut_files(
-    objects: Objects, definition: Definition, rows: pl.DataFrame, kind: Kind, tablet: str | None
+    objects: Objects,
+    definition: Definition,
+    rows: pl.DataFrame,
+    kind: Kind,
+    tablet: str | None,
+    lasting: bool = True,
 ) -> list[DataFile]:
     """Unwritten files of about the target size. `rows` are sorted by key."""
     if rows.is_empty():
@@ -30,7 +36,11 @@ def cut_files(
 
     def describe(part: pl.DataFrame) -> DataFile:
         path = names.new_name(objects.table_id, folder, "parquet")
-        return DataFile.of(path, kind, tablet, part, definition)
+        file = DataFile.of(path, kind, tablet, part, definition)
+        assert file.content is not None
+        small = file.memory * SMALLEST_BASE < definition.target_file_bytes
+        file.content.short_lived = small and not (lasting or objects.storage.remote)
+        return file
 
     return in_parallel(describe, rows.iter_slices(step))
 
@@ -40,7 +50,7 @@ def cut_logs(
 ) -> list[DataFile]:
     """Logs for rows of any tablets: one for each where that pays, else shared."""
     if not definition.partitioning.levels:
-        return cut_files(objects, definition, rows, "log", "")
+        return cut_files(objects, definition, rows, "log", "", always_by_tablet)
     if rows.height >= (1 if always_by_tablet else ROWS_FOR_OWN_FILE):
         tablets = definition.partitioning.tablets(rows, definition.schema)
         if always_by_tablet or rows.height >= ROWS_FOR_OWN_FILE * len(tablets):
@@ -48,10 +58,10 @@ def cut_logs(
             files, start = [], 0
             for tablet, positions in tablets.items():
                 part = grouped.slice(start, len(positions))
-                files += cut_files(objects, definition, part, "log", tablet)
+                files += cut_files(objects, definition, part, "log", tablet, always_by_tablet)
                 start += len(positions)
             return files
-    return cut_files(objects, definition, rows, "log", None)
+    return cut_files(objects, definition, rows, "log", None, lasting=False)
 
 
 def as_direct(files: Iterable[DataFile], direct: bool = True) -> list[DataFile]:

@@ -21,8 +21,8 @@ Kind = Literal["base", "log", "deletes"]
 DELETED_AT = f"{PRIVATE}deleted_at"  # In delete files: microseconds since 1970.
 
 ROW_GROUP_ROWS = 32_768
-_SMALLEST_ROW_GROUP = 4_096
-_PAGE_BYTES = 64 * 1024  # A lookup decompresses a whole page of each column.
+_SMALLEST_ROW_GROUP = 8_192
+_PAGE_BYTES = 256 * 1024  # Smaller pages speed lookups up, and slow scans down.
 _COLUMNS_WITH_STATISTICS = 32
 _LONGEST_STATISTIC = 32
 
@@ -33,6 +33,7 @@ class Content:
 
     rows: pl.DataFrame
     schema: Schema
+    short_lived: bool = False  # Then speed counts for more than size.
     written: tuple[int, str] | None = None  # Size and checksum, kept across lost races.
 
 
@@ -100,9 +101,9 @@ def encode_parquet(content: Content) -> bytes:
     buffer = io.BytesIO()
     rows.write_parquet(
         buffer,
-        compression="zstd",
-        compression_level=1,
-        row_group_size=min(max(rows.height // 8, _SMALLEST_ROW_GROUP), ROW_GROUP_ROWS),
+        compression="lz4" if content.short_lived else "zstd",
+        compression_level=None if content.short_lived else 1,
+        row_group_size=min(max((rows.height + 1) // 2, _SMALLEST_ROW_GROUP), ROW_GROUP_ROWS),
         data_page_size=_PAGE_BYTES,
         arrow_schema=_arrow_schema(tuple(rows.schema.items()), ids),
     )

@@ -9,7 +9,7 @@ from math import ceil
 import polars as pl
 from pyroaring import FrozenBitMap
 
-from lakehouse.format.cutting import cut_files, cut_logs, write_files
+from lakehouse.format.cutting import SMALLEST_BASE, cut_files, cut_logs, write_files
 from lakehouse.format.datafile import DELETED_AT, DataFile, Kind
 from lakehouse.format.keys import KeyRange, sort_by_key
 from lakehouse.format.masks import Masks, union
@@ -25,7 +25,6 @@ Progress = Callable[[int, int], None]  # Tasks done, tasks in all.
 DEFAULT_MEMORY_BYTES = 2**30
 _COPIES_PER_TASK = 4  # Rows as read, sorted and encoded, and the allocator's slack.
 _REMOTE_TASKS_AHEAD = 1024
-_SMALLEST_PROMOTION = 8  # A log of this fraction of the target size may become a base file.
 
 
 @dataclass(frozen=True)
@@ -155,7 +154,7 @@ def promote(draft: Snapshot, fresh: Iterable[DataFile]) -> Snapshot:
     promoted = []
     for file in logs:
         others = bases[file.tablet]
-        large = file.memory * _SMALLEST_PROMOTION >= definition.target_file_bytes
+        large = file.memory * SMALLEST_BASE >= definition.target_file_bytes
         if (large or not others) and not any(overlap(definition, file, each) for each in others):
             promoted.append(replace(file, kind="base"))
             others.append(file)

@@ -37,13 +37,10 @@ def invalidates(edit: Edit, basis: Snapshot, newer: Snapshot) -> bool:
     if not edit.read_keys:
         return False
     read = replace(basis, definition=edit.definition).unmasked().narrowed(edit.read_keys)
-    touched = pl.concat(
-        live_only_in(one, other, key, tombstones=True)
-        for one, other in ((basis, newer), (newer, basis))
-    )
-    return any(
-        _differ(basis, newer, distinct(keys[locate(read, keys).keys])) for keys in _steps(touched)
-    )
+    pairs = ((basis, newer), (newer, basis))
+    touched = [part for pair in pairs for part in live_only_in(*pair, key, tombstones=True)]
+    steps = _steps(pl.concat(touched)) if touched else ()
+    return any(_differ(basis, newer, distinct(keys[locate(read, keys).keys])) for keys in steps)
 
 
 def _steps(keys: pl.LazyFrame) -> Iterator[pl.DataFrame]:
