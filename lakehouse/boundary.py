@@ -6,10 +6,16 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from lakehouse.errors import CorruptionError, DataError, LakehouseError, StorageError
-from timeline import Damaged, Missing, Storage, StorageFailure, redact
+from lakehouse.errors import (
+    CorruptionError,
+    DataError,
+    DefinitionError,
+    LakehouseError,
+    StorageError,
+)
+from timeline import Damaged, Missing, Storage, StorageFailure, Unstorable, redact
 
-_OURS = (LakehouseError, Damaged, Missing, StorageFailure, OSError)
+_OURS = (LakehouseError, Damaged, Missing, StorageFailure, Unstorable, OSError)
 _POLARS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _DAMAGE_SIGNS = ("parquet", "out of specification", "decompress", "zstd", "corrupt")
 
@@ -39,6 +45,8 @@ def guarded(where: Storage | str) -> Iterator[None]:
 def _kind_of(error: BaseException) -> type[LakehouseError]:
     if isinstance(error, LakehouseError):
         return type(error)
+    if isinstance(error, Unstorable):
+        return DefinitionError
     text = str(error).lower()
     if isinstance(error, Damaged | Missing | FileNotFoundError) or "404 not found" in text:
         return CorruptionError

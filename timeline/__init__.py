@@ -1,6 +1,14 @@
 """A commit log on any fsspec filesystem. What a commit says is up to its user."""
 
-from timeline.errors import Damaged, Exists, Missing, NewerFormat, StorageFailure, TimelineError
+from timeline.errors import (
+    Damaged,
+    Exists,
+    Missing,
+    NewerFormat,
+    StorageFailure,
+    TimelineError,
+    Unstorable,
+)
 from timeline.instant import Instant
 from timeline.log import Timeline
 from timeline.storage import Storage, connect, redact
@@ -15,6 +23,7 @@ __all__ = [
     "StorageFailure",
     "Timeline",
     "TimelineError",
+    "Unstorable",
     "connect",
     "redact",
 ]

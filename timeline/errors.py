@@ -21,5 +21,9 @@ class NewerFormat(Damaged):
     """A file needs a format version that this release does not know."""
 
 
+class Unstorable(TimelineError):
+    """A value has no JSON form."""
+
+
 class StorageFailure(TimelineError):
     """A storage call failed. If it was a write, it may still have landed."""

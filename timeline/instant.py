@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from timeline import clock
-from timeline.errors import Damaged, NewerFormat
+from timeline.errors import Damaged, NewerFormat, Unstorable
 
 FORMAT_VERSION = 1
 
@@ -54,7 +54,10 @@ def require_format(needed: int, verb: str) -> None:
 
 
 def seal(value: Any) -> bytes:
-    body = orjson.dumps(value)
+    try:
+        body = orjson.dumps(value)
+    except orjson.JSONEncodeError as error:
+        raise Unstorable(f"a name, note or property cannot be stored: {error}") from None
     return _HEAD % zlib.crc32(body) + body + b"}"
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from lakehouse.format import names
 from lakehouse.format.datafile import DataFile, Kind, checksum, encode_parquet
 from lakehouse.format.definition import Definition
+from lakehouse.format.limits import MAX_TABLETS_PER_WRITE
 from lakehouse.format.objects import Objects
 from lakehouse.format.tasks import CORES, in_parallel
 
@@ -46,13 +47,17 @@ def cut_files(
 
 
 def cut_logs(
-    objects: Objects, definition: Definition, rows: pl.DataFrame, always_by_tablet: bool
+    objects: Objects,
+    definition: Definition,
+    rows: pl.DataFrame,
+    always_by_tablet: bool,
+    most_tablets: float = MAX_TABLETS_PER_WRITE,
 ) -> list[DataFile]:
     """Logs for rows of any tablets: one for each where that pays, else shared."""
     if not definition.partitioning.levels:
         return cut_files(objects, definition, rows, "log", "", always_by_tablet)
     if rows.height >= (1 if always_by_tablet else ROWS_FOR_OWN_FILE):
-        tablets = definition.partitioning.tablets(rows, definition.schema)
+        tablets = definition.partitioning.tablets(rows, definition.schema, most_tablets)
         if always_by_tablet or rows.height >= ROWS_FOR_OWN_FILE * len(tablets):
             grouped = rows[pl.concat(tablets.values())] if len(tablets) > 1 else rows
             files, start = [], 0

@@ -112,6 +112,8 @@ def define(
     key = column_names(primary_key, "primary_key")
     if not 1 <= len(key) <= MAX_KEY_COLUMNS:
         raise DefinitionError(f"the primary key has from 1 to {MAX_KEY_COLUMNS} columns")
+    if not isinstance(defaults, Mapping):
+        raise DefinitionError("defaults is a dict of values, by column name")
     types = _column_types(columns)
     types |= {name: pl.String for name in key if types.get(name) == pl.Categorical}
     schema = Schema().add(types)

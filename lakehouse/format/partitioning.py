@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from math import inf
 from typing import Any, Literal
 
 import polars as pl
@@ -10,7 +11,7 @@ from lakehouse.errors import DataError, DefinitionError
 from lakehouse.format import ranges
 from lakehouse.format.buckets import bucket_numbers
 from lakehouse.format.keys import key_frame
-from lakehouse.format.limits import MAX_PARTITION_LEVELS, MAX_TABLETS_PER_WRITE
+from lakehouse.format.limits import MAX_PARTITION_LEVELS
 from lakehouse.format.names import folder_text
 from lakehouse.format.partition_spec import Bucket, PartitionBy, Range
 from lakehouse.format.schema import Schema
@@ -80,6 +81,15 @@ class Level:
             return values.select(start).to_series()
         return ranges.range_numbers(self.bounds, values)
 
+    def unnameable(self, rows: pl.DataFrame) -> pl.Series | None:
+        """Flags the dates and times that lie beyond the calendar, and so fit no folder."""
+        flags = [
+            ~column.to_physical().is_between(-limit, limit).fill_null(True)
+            for column in rows[list(self.columns)]
+            if self.kind in ("value", "interval") and (limit := _calendar_limit(column.dtype))
+        ]
+        return flags[0] if flags else None
+
     def folders(self, assigned: pl.Series, schema: Schema) -> list[str]:
         if self.kind == "range":
             lows = [self.bounds[index][0] for index in assigned]
@@ -87,6 +97,13 @@ class Level:
             joined = ("~+".join(parts) for parts in zip(*shown, strict=True))
             return [f"{self.label}={_short(next(joined)) if low else '~min'}" for low in lows]
         return [f"{self.label}={text}" for text in _readable(assigned)]
+
+
+def _calendar_limit(dtype: pl.DataType) -> int | None:
+    days = 200_000 * 365
+    if isinstance(dtype, pl.Datetime):
+        return {"ms": days * 86_400_000, "us": days * 86_400_000_000}.get(dtype.time_unit)
+    return days if dtype == pl.Date else None
 
 
 def _short(name: str) -> str:
@@ -127,16 +144,18 @@ class Partitioning:
         """The one level that can leave a row without a tablet."""
         return next((level for level in self.levels if level.kind == "range"), None)
 
-    def tablets(self, rows: pl.DataFrame, schema: Schema) -> dict[str, pl.Series]:
+    def tablets(
+        self, rows: pl.DataFrame, schema: Schema, most: float = inf
+    ) -> dict[str, pl.Series]:
         """The positions of each tablet's rows, in order."""
         if not self.levels:
             return {"": pl.arange(rows.height, dtype=pl.UInt32, eager=True)}
         assigned = {str(i): level.assign(rows) for i, level in enumerate(self.levels)}
         groups = pl.DataFrame(assigned).with_row_index("rows").group_by(list(assigned)).agg("rows")
-        if groups.height > MAX_TABLETS_PER_WRITE:
+        if groups.height > most:
             raise DataError(
                 f"these rows fall into {groups.height} tablets by {self.columns}, and one write "
-                f"may touch {MAX_TABLETS_PER_WRITE}: partition by a coarser column"
+                f"may touch {most}: partition by a coarser column"
             )
         folders = (level.folders(groups[str(i)], schema) for i, level in enumerate(self.levels))
         names = map("/".join, zip(*folders, strict=True))

@@ -103,7 +103,7 @@ def require_interval(types: Types, every: Any) -> None:
     (name, dtype), *others = types.items()
     units = {pl.Date: "d|w|mo|q|y", pl.Datetime: "s|m|h|d|w|mo|q|y"}.get(type(dtype))
     if dtype.is_integer():
-        valid = type(every) is int and 0 < every < 2**63
+        valid = type(every) is int and 0 < every < 2**63 and dtype != pl.UInt128
     else:
         valid = bool(units and re.fullmatch(rf"[1-9]\d{{0,3}}({units})", str(every)))
     if others or not valid:

@@ -40,7 +40,7 @@ def encode_type(dtype: Any, depth: int = 0) -> Any:
             return {"type": "list", "item": inner(dtype.inner)}
         case pl.Array():
             return {"type": "array", "item": inner(dtype.inner), "size": dtype.size}
-        case pl.Struct() if dtype.fields:
+        case pl.Struct() if dtype.fields and all(field.name for field in dtype.fields):
             return {"type": "struct", "fields": [[f.name, inner(f.dtype)] for f in dtype.fields]}
         case pl.BaseExtension():
             named = {"name": dtype.ext_name(), "metadata": dtype.ext_metadata()}

@@ -50,6 +50,8 @@ def from_text(texts: pl.Series | Sequence[Text], dtype: pl.DataType) -> pl.Serie
 
 def shown(value: pl.Series) -> str:
     """A one-item series, for a message."""
+    if value.dtype in (pl.Date, pl.Datetime) and value.dt.year().has_nulls():
+        return str(value.to_physical()[0])  # Null, or beyond the calendar.
     if value.dtype.is_temporal() and not value.has_nulls():
         return str(value.dt.to_string()[0])
     return (repr if isinstance(value[0], str | bytes) else str)(value[0])[:200]

@@ -43,7 +43,7 @@ def _minus(dead: FrozenBitMap, before: FrozenBitMap) -> FrozenBitMap:
 
 def changes(store: Store, since: AsOf, until: AsOf | None) -> pl.LazyFrame:
     latest = store.latest()
-    old, new = store.at(since, latest), store.at(until, latest)
+    old, new = store.at(store.version_at(since, latest), latest), store.at(until, latest)
     if old.version > new.version:
         raise DefinitionError(f"`since` is version {old.version}, after `until`, {new.version}")
     types = {**new.definition.schema.types, CHANGE_TYPE: pl.String()}

@@ -10,6 +10,7 @@ import polars as pl
 
 from lakehouse.boundary import guarded
 from lakehouse.errors import DefinitionError, NotFoundError
+from lakehouse.format.partition_spec import column_names
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import AsOf, Store
 from lakehouse.format.tasks import pack
@@ -119,7 +120,11 @@ def scan_tasks(
     snapshot: Snapshot, columns: Sequence[str] | None, where: pl.Expr | None, task_bytes: int
 ) -> list[ScanTask]:
     schema = snapshot.definition.schema
-    names = tuple(schema.types if columns is None else (schema[name].name for name in columns))
+    names = tuple(
+        schema.types
+        if columns is None
+        else (schema[name].name for name in column_names(columns, "columns"))
+    )
     filters = [] if where is None else filters_of(snapshot, where)
     if where is not None and depends_on_other_rows(schema.types, where):
         raise DefinitionError("a scan in tasks takes a condition on single rows, not an aggregate")

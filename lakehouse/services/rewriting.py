@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from math import ceil
+from math import ceil, inf
 
 import polars as pl
 from pyroaring import FrozenBitMap
@@ -114,7 +114,7 @@ def run_task(task: Task) -> Rewritten:
         del some
     rows = sort_by_key(rows, definition.key)
     if task.reason == "split shared logs":
-        files = cut_logs(objects, definition, rows, always_by_tablet=True)
+        files = cut_logs(objects, definition, rows, always_by_tablet=True, most_tablets=inf)
     elif deletes:
         files = cut_files(objects, definition, rows, "deletes", None)
     else:

@@ -114,6 +114,12 @@ def violations(
             )
     if (level := definition.partitioning.bounded) is not None:
         refuse(level.assign(frame).is_null().to_numpy(), list(level.columns), "is in no range")
+    for level in definition.partitioning.levels:
+        if (
+            set(level.columns) <= set(frame.columns)
+            and (far := level.unnameable(frame)) is not None
+        ):
+            refuse(far.to_numpy(), list(level.columns), "is too far off to partition by")
     return found
 
 

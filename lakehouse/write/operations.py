@@ -114,9 +114,12 @@ def modify(store: Store, plan: Plan, keys: Any, options: Options) -> WriteResult
     def stage(transaction: Transaction, snapshot: Snapshot) -> Edit:
         definition = snapshot.definition
         wanted = None if given is None else distinct(read_keys(definition, given))
-        put, delete = plan(
-            scan(store, snapshot) if wanted is None else get(snapshot, wanted).lazy()
-        )
+        edits = plan(scan(store, snapshot) if wanted is None else get(snapshot, wanted).lazy())
+        if not isinstance(edits, tuple) or len(edits) != 2:
+            raise DefinitionError(
+                "a plan returns a pair: the rows to write, and the keys to delete"
+            )
+        put, delete = edits
         doomed = Input(keys_as_rows([] if delete is None else delete, definition.key))
         deletes = stage_input(transaction, snapshot, Operation("delete"), doomed)
         after = snapshot.with_runs(deletes.runs) if deletes.runs else snapshot
