@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import lakehouse as lh
-from tests.format.samples import rows_of
+from tests.format.samples import act_large, rows_of
 
 SCHEMA = {"id": pl.Int64, "ts": pl.Int64, "v": pl.String}
 X = pl.col("x")
@@ -22,12 +22,15 @@ def rows(*tuples):
     return pl.DataFrame(tuples, SCHEMA, orient="row")
 
 
-@pytest.fixture(params=["mor", "cow"])
-def create(request, local_location):
+@pytest.fixture(params=["mor", "mor with pending logs", "cow"])
+def create(request, local_location, monkeypatch):
+    if "pending" in request.param:
+        act_large(monkeypatch)
+
     def create(schema=SCHEMA, **settings):
         precombine = "ts" if "ts" in schema else None
         return local_location.create(
-            schema, precombine=precombine, table_type=request.param, **settings
+            schema, precombine=precombine, table_type=request.param[:3], **settings
         )
 
     return create
@@ -179,8 +182,11 @@ def test_an_upsert_after_alter_updates(create):
     assert rows_of(table) == [(1, 1, "a", "new")]
 
 
-def test_one_row_into_a_large_table_needs_one_of_its_files(create):
-    table = create(properties={"target_file_bytes": 20_000})
+@pytest.mark.parametrize("table_type", ["mor", "cow"])
+def test_one_row_into_a_large_table_needs_one_of_its_files(local_location, table_type):
+    table = local_location.create(
+        SCHEMA, precombine="ts", table_type=table_type, properties={"target_file_bytes": 20_000}
+    )
     table.upsert(pl.select(id=pl.int_range(20_000), ts=1, v=pl.lit("a")))
     table.compact(full=True)
     paths = [Path(table.uri, path) for path in table.files()["path"]]

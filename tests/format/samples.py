@@ -7,6 +7,9 @@ import fsspec
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from lakehouse.format import fileset
+from lakehouse.read import settle
+
 NAN, INF = float("nan"), float("inf")
 
 
@@ -88,6 +91,13 @@ COLUMNS = ORDERED | {
         [{"a": 1}, {}, {"a": None}, {"a": 1, "b": 2}, {"": 0}], dtype=pl.Map(pl.String, pl.Int32)
     ),
 }
+
+
+def act_large(monkeypatch):
+    """Gives a small table what a large one has: pending logs, checkpoints, settling in steps."""
+    monkeypatch.setattr(settle, "STORED_PER_PENDING", 0)
+    monkeypatch.setattr(settle, "ENTRIES_PER_STEP", 6)
+    monkeypatch.setattr(fileset, "CHANGES_PER_CHECKPOINT", 1)
 
 
 def assert_same_rows(actual, expected, key="id"):

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_series_equal
 
 import lakehouse as lh
-from tests.format.samples import COLUMNS, KEYS, ORDERED, assert_same_rows
+from tests.format.samples import COLUMNS, KEYS, ORDERED, act_large, assert_same_rows
 
 EVERY_TYPE = pl.DataFrame(COLUMNS).with_row_index("id")
 EVERY_TYPE = pl.concat([EVERY_TYPE, EVERY_TYPE.clear(1).with_columns(id=pl.lit(5, pl.UInt32))])
@@ -90,7 +90,8 @@ def test_changes_notice_a_difference_in_any_type_and_only_a_difference(local_loc
 
 
 @pytest.mark.parametrize("name", KEYS)
-def test_every_key_type_identifies_rows(local_location, name):
+def test_every_key_type_identifies_rows(local_location, monkeypatch, name):
+    act_large(monkeypatch)
     rows = pl.DataFrame({"id": KEYS[name], "n": range(5)})
     table = local_location.create(rows.schema, partition_by=lh.Bucket("id", 2), auto_compact=False)
     table.upsert(rows.reverse())
@@ -101,6 +102,7 @@ def test_every_key_type_identifies_rows(local_location, name):
     expected = rows.with_columns(n=pl.Series([10, 1, 2, 3, 14]))[[0, 1, 3, 4]]
     table = local_location.open()
     assert_same_rows(table.scan(), expected)
+    assert table.files()["pending"].any()
     assert_same_rows(table.get(rows["id"]), expected)
     for index in (0, 4):
         assert table.get(rows["id"][[index]])["n"].to_list() == [index + 10]
@@ -124,7 +126,8 @@ def test_all_key_types_make_one_composite_key(local_location):
 
 
 @pytest.mark.parametrize("name", sorted(ORDERED.keys() - {"int8", "int32", "uint16", "time"}))
-def test_every_ordered_type_can_be_the_precombine_column(memory_location, name):
+def test_every_ordered_type_can_be_the_precombine_column(memory_location, monkeypatch, name):
+    act_large(monkeypatch)
     low, high = (ORDERED[name][[index]] for index in (1, 3))
     table = memory_location.create({"id": pl.Int32, "ts": low.dtype}, precombine="ts")
     table.upsert(pl.DataFrame({"id": [1, 2, 3, 3], "ts": pl.concat([low, high, high, low])}))

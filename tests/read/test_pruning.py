@@ -11,7 +11,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import lakehouse as lh
-from tests.format.samples import ORDERED
+from tests.format.samples import ORDERED, act_large
 
 ID, DAY, NAME = pl.col("id"), pl.col("day"), pl.col("name")
 ORDERS = pl.select(id=pl.int_range(400)).with_columns(
@@ -139,8 +139,10 @@ def random_filter(pick, depth=0):
     return pick.choice(tests)
 
 
-@pytest.mark.parametrize("partition_by", [None, ["enum", lh.Bucket("decimal", 2)]])
-def test_a_pruned_scan_equals_an_unpruned_one_for_random_filters(local_location, partition_by):
+@pytest.mark.parametrize("large", [False, True])
+def test_a_pruned_scan_equals_an_unpruned_one_for_random_filters(
+    local_location, monkeypatch, large
+):
     pick = random.Random(7)
 
     def batch(keys):
@@ -151,26 +153,30 @@ def test_a_pruned_scan_equals_an_unpruned_one_for_random_filters(local_location,
         }
         return pl.DataFrame({"id": list(keys), **columns})
 
-    table = local_location.create(batch([0]).schema, partition_by=partition_by)
+    levels = ["enum", lh.Bucket("decimal", 2)] if large else None
+    table = local_location.create(batch([0]).schema, partition_by=levels, auto_compact=False)
     for start in range(0, 60, 10):
         table.upsert(batch(range(start, start + 10)))
-    with table.alter() as change:
-        change.set_property("auto_compact", False)
-    if partition_by:
+    if large:
+        act_large(monkeypatch)
+        monkeypatch.setattr("lakehouse.read.settle.ENTRIES_PER_STEP", 1000)
         table.compact(full=True)
     table.delete(pick.sample(range(60), 8))
     table.upsert(batch(pick.sample(range(60), 8)))
     scan = local_location.open().scan()
     everything = scan.collect()
+    assert table.files()["pending"].any() == large
     for _ in range(150):
         condition = random_filter(pick)
         found = scan.filter(condition).select("id").collect()["id"]
         assert sorted(found) == sorted(everything.filter(condition)["id"]), str(condition)
 
 
-@pytest.mark.parametrize("auto_compact", [True, False])
-def test_a_filter_never_sees_a_row_that_is_gone(location, auto_compact):
-    table = location.create({"id": pl.Int64, "text": pl.String}, auto_compact=auto_compact)
+@pytest.mark.parametrize("pending", [False, True])
+def test_a_filter_never_sees_a_row_that_is_gone(location, monkeypatch, pending):
+    if pending:
+        act_large(monkeypatch)
+    table = location.create({"id": pl.Int64, "text": pl.String})
     table.upsert([{"id": key, "text": text} for key, text in enumerate(["1", "oops", "3", "bad"])])
     table.delete([1])
     table.upsert([{"id": 3, "text": "4"}])

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import lakehouse as lh
-from tests.format.samples import rows_of
+from tests.format.samples import act_large, rows_of
 
 SCHEMA = {"id": pl.Int64, "v": pl.String}
 ID = pl.col("id")
@@ -15,9 +15,11 @@ def put(table, value, keys):
     return table.upsert([{"id": key, "v": value} for key in keys]).version
 
 
-@pytest.mark.parametrize("auto_compact", [True, False])
-def test_queries_over_masked_files_equal_those_over_a_frame(location, auto_compact):
-    table = location.create(SCHEMA, auto_compact=auto_compact)
+@pytest.mark.parametrize("pending", [False, True])
+def test_queries_over_masked_files_equal_those_over_a_frame(location, monkeypatch, pending):
+    if pending:
+        act_large(monkeypatch)
+    table = location.create(SCHEMA)
     assert table.scan().collect().schema == SCHEMA
     put(table, "a", range(10))
     put(table, "b", range(0, 12, 3))
@@ -56,7 +58,7 @@ def test_collecting_a_cleaned_version_fails(location):
     pinned = location.open().scan()
     put(table, "new", [1])
     table.clean(retain=timedelta(0))
-    with pytest.raises((lh.LakehouseError, OSError)):
+    with pytest.raises((lh.NotFoundError, OSError)):
         pinned.collect()
     with pytest.raises(lh.NotFoundError, match="version 1 was cleaned"):
         table.scan(as_of=1)
@@ -80,19 +82,15 @@ def test_as_of_takes_a_version_a_time_or_a_savepoint(memory_location):
         table.scan(1.5)
 
 
-def test_read_optimized_gives_the_newest_version_with_no_pending_log(memory_location):
+def test_read_optimized_gives_the_newest_version_with_no_pending_log(memory_location, monkeypatch):
     table = memory_location.create(SCHEMA, auto_compact=False)
-    table.upsert(pl.select(id=pl.int_range(200_000), v=pl.lit("old")))
-    table.compact()
-    for keys in ([5, 199_000], [6, 100_000]):
-        put(table, "new", keys)
-    versions = range(table.version + 1)
-    settled = max(each for each in versions if not table.files(each)["pending"].any())
-    new_rows = pl.col("v").eq("new").sum()
-    optimized = table.scan(read_optimized=True).select(pl.len(), new_rows).collect()
-    assert optimized.equals(table.scan(settled).select(pl.len(), new_rows).collect())
-    table.compact()
-    assert table.scan(read_optimized=True).select(new_rows).collect().item() == 4
+    put(table, "old", [1, 2, 3])
+    act_large(monkeypatch)
+    put(table, "new", [1, 4])
+    table.delete([2])
+    assert rows_of(table, read_optimized=True) == [(1, "old"), (2, "old"), (3, "old")]
+    assert table.compact().settled_logs == 2
+    assert rows_of(table, read_optimized=True) == [(1, "new"), (3, "old"), (4, "new")]
 
 
 def test_scan_tasks_share_out_one_version(location):

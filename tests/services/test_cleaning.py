@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import lakehouse as lh
-from tests.format.samples import rows_of, stored_files
+from tests.format.samples import act_large, rows_of, stored_files
 from timeline import clock
 
 SCHEMA = {"id": pl.String, "ts": pl.Int64, "v": pl.String}
@@ -102,17 +102,16 @@ def files_that_mention(table, text):
 
 
 @pytest.mark.parametrize("table_type", ["mor", "cow"])
-def test_a_deleted_key_can_be_erased_from_every_file(local_location, pass_days, table_type):
+def test_a_deleted_key_can_be_erased_from_every_file(local_location, monkeypatch, table_type):
     """The steps of docs/operations.md."""
+    act_large(monkeypatch)
     table = local_location.create(SCHEMA, precombine="ts", table_type=table_type)
     for ts in range(12):
         table.upsert([{"id": key, "ts": ts, "v": key} for key in ("ann", "zz-secret")])
     table.apply_changes([{"id": "zz-secret", "ts": 99, "op": "d"}])
+    assert files_that_mention(table, "secret")
     table.delete(["zz-secret"])
     table.compact(full=True)
-    table.clean(NOTHING)
-    assert [name for name in files_that_mention(table, "secret") if "parquet" in name] == []
-    pass_days(31)
     table.clean(NOTHING)
     assert files_that_mention(table, "secret") == []
     assert rows_of(table) == [("ann", 11, "ann")]
