@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from lakehouse.cli import compact, info, ingest, maintain, read, sync, ui
+from lakehouse.cli import compact, info, ingest, interop, maintain, read, sql, sync, ui
 from lakehouse.cli.output import print_error
 from lakehouse.errors import LakehouseError
 
@@ -51,7 +51,7 @@ def _root() -> None:
 
 
 _GROUPS: dict[str, list[Callable[..., None]]] = {
-    "Rows": [ingest.ingest, read.scan, read.get, read.changes],
+    "Rows": [ingest.ingest, read.scan, read.get, read.changes, sql.sql],
     "Inspect": [info.info, read.history, maintain.verify, ui.ui],
     "Maintain": [
         compact.compact,
@@ -65,6 +65,9 @@ for _group, _commands in _GROUPS.items():
     for _command in _commands:
         app.command(rich_help_panel=_group)(_command)
 app.add_typer(sync.app, name="sync", rich_help_panel="Other systems")
+app.command(rich_help_panel="Other systems")(interop.publish)
+app.command("import", rich_help_panel="Other systems")(interop.import_table)
+app.command(rich_help_panel="Other systems")(interop.replicate)
 
 
 def main() -> None:

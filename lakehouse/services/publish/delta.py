@@ -4,6 +4,7 @@
 so the log is written here.
 """
 
+import os
 import re
 import uuid
 from typing import Any
@@ -27,7 +28,7 @@ from lakehouse.services.publish.delta_state import (
 )
 from lakehouse.services.publish.log import READ_ONLY, Log
 from lakehouse.services.publish.view import View
-from timeline import clock
+from timeline import Storage, clock
 
 # A writer must refuse a table with a writer feature that it does not know.
 _READ_ONLY_FEATURE = "lakehouseReadOnly"
@@ -70,13 +71,14 @@ class DeltaLog(Log):
             state.apply(actions)
             self._checkpoint(number, state)
 
-    def expire(self, oldest: int) -> None:
+    def expire(self, oldest: int, newest: int) -> None:
         state = self._state(oldest)
         if oldest and not self.storage.exists(self._checkpoint_path(oldest)):
             self._checkpoint(oldest, state)
         kept = {self._commit_path(oldest), self._checkpoint_path(oldest)}
         self._delete_unused(self.folder, _NUMBERED, oldest, kept)
-        vectors = filter(None, (add.get("deletionVector") for add in state.adds.values()))
+        adds = (*state.adds.values(), *self._state(newest).adds.values())
+        vectors = filter(None, (add.get("deletionVector") for add in adds))
         used = set(map(delta_vectors.path_of, vectors))
         self._delete_unused(delta_vectors.FOLDER, delta_vectors.NUMBERED, oldest, used)
 
@@ -85,6 +87,8 @@ class DeltaLog(Log):
         features = {"deletionVectors", *(state.protocol or {}).get("readerFeatures", ())}
         if f'"{NO_ZONE}"' in schema:
             features.add("timestampNtz")
+        if view.masks and _misleads_polars(self.storage):
+            features.add("vacuumProtocolCheck")
         protocol = {
             "minReaderVersion": 3,
             "minWriterVersion": 7,
@@ -163,3 +167,12 @@ class DeltaLog(Log):
 
 def _spelled(path: str) -> str:
     return quote(path, safe="/=")
+
+
+def _misleads_polars(storage: Storage) -> bool:
+    """Under a local path that a URL escapes, Polars 2.2 silently ignores deletion vectors.
+
+    There the table gets a harmless feature that Polars refuses: an error, in place of wrong rows.
+    """
+    path = os.path.realpath(storage.root)
+    return not storage.remote and quote(path, safe="/!$&'()*+,:;=@") != path

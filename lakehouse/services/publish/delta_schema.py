@@ -4,6 +4,7 @@ Delta finds columns by name. Column mapping and type widening would lift that, b
 tables that use them, so those changes wait for a full compaction.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -20,9 +21,17 @@ from lakehouse.services.publish.view import Statistics, View
 
 NO_ZONE = "timestamp_ntz"
 _PLAIN: dict[type, str] = {
-    **{pl.Int8: "byte", pl.Int16: "short", pl.Int32: "integer", pl.Int64: "long"},
-    **{pl.UInt8: "short", pl.UInt16: "integer", pl.Float32: "float", pl.Float64: "double"},
-    **{pl.Boolean: "boolean", pl.Binary: "binary", pl.Date: "date"},
+    pl.Int8: "byte",
+    pl.Int16: "short",
+    pl.Int32: "integer",
+    pl.Int64: "long",
+    pl.UInt8: "short",
+    pl.UInt16: "integer",
+    pl.Float32: "float",
+    pl.Float64: "double",
+    pl.Boolean: "boolean",
+    pl.Binary: "binary",
+    pl.Date: "date",
     **dict.fromkeys((pl.String, pl.Categorical, pl.Enum), "string"),
 }
 _EXACT_DIGITS = 15  # Some readers parse JSON numbers as doubles.
@@ -37,7 +46,7 @@ def check_files(view: View) -> None:
     """Refuses files in which a reader that goes by name would not find our values."""
     schema = view.snapshot.definition.schema
     for layout, in_file in view.stored_schemas():
-        names = {name.lower() for name in in_file.names}
+        names = Counter(name.lower() for name in in_file.names)
         for column in schema:
             stored = column.stored_in(layout)
             if stored is None and column.initial is not None:
@@ -48,16 +57,11 @@ def check_files(view: View) -> None:
                 change = f"was renamed from {stored.name!r}"
             elif stored and stored.dtype != column.dtype and not _reads_alike(column, stored.dtype):
                 change = f"was widened from {stored.dtype} to {column.dtype}"
-            elif sum(name.lower() == column.name.lower() for name in _twins(in_file, names)) > 1:
+            elif names[column.name.lower()] > 1:
                 change = "differs only in case from a dropped column"
             else:
                 continue
             raise old_files("Delta", column.name, change)
-
-
-def _twins(in_file: Any, names: set[str]) -> list[str]:
-    """The file's column names, if any two of them differ only in case."""
-    return in_file.names if len(names) < len(in_file) else []
 
 
 def _reads_alike(column: Column, before: pl.DataType) -> bool:

@@ -10,6 +10,7 @@ import pyarrow as pa
 Action = dict[str, Any]
 
 _TEXTS, _PAIRS = pa.list_(pa.string()), pa.map_(pa.string(), pa.string())
+_MAPS = {"options", "configuration", "partitionValues", "tags"}
 _VECTOR = {
     **dict.fromkeys(("storageType", "pathOrInlineDv"), pa.string()),
     **dict.fromkeys(("offset", "sizeInBytes"), pa.int32()),
@@ -70,6 +71,15 @@ def encode_checkpoint(state: State) -> bytes:
 def decode_checkpoint(data: bytes) -> list[Action]:
     import pyarrow.parquet as pq
 
-    table = pq.ParquetFile(pa.BufferReader(data)).read()
-    actions: list[Action] = table.to_pylist(maps_as_pydicts="strict")
-    return actions
+    rows = pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()
+    return [_with_dicts(row) for row in rows]
+
+
+def _with_dicts(fields: Action) -> Action:
+    """Arrow gives a map as a list of pairs."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            _with_dicts(value)
+        elif name in _MAPS and value is not None:
+            fields[name] = dict(value)
+    return fields

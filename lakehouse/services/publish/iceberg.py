@@ -64,15 +64,18 @@ class IcebergLog(Log):
     def is_here(self, number: int) -> bool:
         return bool(self._metadata(number)["location"] == self.location)
 
-    def expire(self, oldest: int) -> None:
-        metadata = self._metadata(oldest)
-        index_path = _summary(metadata)[INDEX]
-        index: Index = self._read_json(index_path)
-        manifest_list = metadata["snapshots"][0]["manifest-list"].rpartition("/")[2]
-        used = {self._path(oldest), index_path, f"{METADATA}/{manifest_list}", *index}
-        used.update(path for entries in index.values() for path in entries.values())
+    def expire(self, oldest: int, newest: int) -> None:
+        used = {path for number in {oldest, newest} for path in self._files_of(number)}
         for folder in (METADATA, DELETES):
             self._delete_unused(folder, _NUMBERED, oldest, used)
+
+    def _files_of(self, number: int) -> list[str]:
+        (snapshot,) = self._metadata(number)["snapshots"]
+        index_path = snapshot["summary"][INDEX]
+        index: Index = self._read_json(index_path)
+        manifest_list = f"{METADATA}/{snapshot['manifest-list'].rpartition('/')[2]}"
+        listed = (path for entries in index.values() for path in entries.values())
+        return [self._path(number), index_path, manifest_list, *index, *listed]
 
     def _read_stamp(self, number: int) -> Any:
         metadata = self._metadata(number)

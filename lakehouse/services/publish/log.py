@@ -45,8 +45,11 @@ class Log(ABC):
         """Writes the publication after `previous`. Raises `Exists` if another process did."""
 
     @abstractmethod
-    def expire(self, oldest: int) -> None:
-        """Deletes what only the publications before `oldest` need."""
+    def expire(self, oldest: int, newest: int) -> None:
+        """Deletes what only the publications before `oldest` need.
+
+        `newest` is spared too: `oldest` may be a stalled publisher's, which nothing builds on.
+        """
 
     @abstractmethod
     def _read_stamp(self, number: int) -> Any:

@@ -47,9 +47,10 @@ def expire_published(store: Store, snapshot: Snapshot) -> None:
         # Missing: another process is at it. DefinitionError: the metadata is not ours.
         with suppress(Missing, DefinitionError):
             if numbers := log.numbers():
-                log.point_at_newest()
+                log.version_of(numbers[-1])
+                numbers = log.point_at_newest()
                 kept = bisect_left(numbers[:-1], snapshot.oldest_version, key=log.version_of)
-                log.expire(numbers[kept])
+                log.expire(numbers[kept], numbers[-1])
 
 
 def _attempt(store: Store, log: Log, numbers: list[int], snapshot: Snapshot) -> bool:
@@ -65,10 +66,11 @@ def _attempt(store: Store, log: Log, numbers: list[int], snapshot: Snapshot) -> 
         log.append(numbers[-1] if numbers else None, view)
     # Listed again: after a long stall, the number just won may be one that had expired.
     numbers = log.point_at_newest()
-    _repin(store, log.format, lambda _, pins: {pin for pin in pins if pin >= shown})
+    current = log.version_of(numbers[-1])
+    _repin(store, log.format, lambda _, pins: {pin for pin in pins if pin >= current})
     if len(numbers) > MOST_PUBLICATIONS:
-        log.expire(numbers[-MOST_PUBLICATIONS // 2])
-    return True
+        log.expire(numbers[-MOST_PUBLICATIONS // 2], numbers[-1])
+    return current >= shown
 
 
 def _shows(store: Store, log: Log, shown: int, snapshot: Snapshot) -> bool:

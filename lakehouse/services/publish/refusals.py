@@ -22,3 +22,10 @@ def old_files(format: str, name: str, change: str) -> DefinitionError:
         f"column {name!r} {change}, which {format} cannot express over the files from before. "
         f"Rewrite them with {_REWRITE}, and publish again"
     )
+
+
+def unreadable_file(path: str) -> DefinitionError:
+    return DefinitionError(
+        f"{path} has a column of 128-bit integers, which other engines cannot open even once it is "
+        f"dropped. Rewrite the file with {_REWRITE}, and publish again"
+    )

@@ -14,6 +14,7 @@ from lakehouse.format.datafile import DataFile, checksum
 from lakehouse.format.schema import Column
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.settle import settle
+from lakehouse.services.publish.refusals import unreadable_file
 
 _COLUMNS_WITH_STATISTICS = 32
 
@@ -88,6 +89,8 @@ class View:
             footer = objects.storage.read_range(file.path, start, file.bytes)
             try:
                 schema = pq.read_schema(pa.BufferReader(footer))
+            except pa.ArrowNotImplementedError:
+                raise unreadable_file(file.path) from None
             except (pa.ArrowException, OSError) as error:
                 raise CorruptionError(f"{file.path} is damaged: {error}") from None
             objects.remember(key, schema, 256 * len(schema))
@@ -100,5 +103,6 @@ def _bounds(values: pl.Series) -> list[Any]:
     if dtype.is_float() or isinstance(dtype, pl.Enum):
         return [None] * len(values)
     if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ms":
-        return (values.to_physical().cast(pl.Int128) * 1000).cast(pl.Int64, strict=False).to_list()
+        millis = values.to_physical()
+        return [None if t is None or abs(t) >= 2**63 // 1000 else t * 1000 for t in millis]
     return (values.to_physical() if dtype.is_temporal() else values).to_list()
