@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from lakehouse.errors import ConflictError, CorruptionError, NotFoundError
+from lakehouse.errors import ConflictError, CorruptionError, DataError, NotFoundError
 from lakehouse.format import names
 from lakehouse.format.cutting import write_files
 from lakehouse.format.datafile import DataFile, checksum
@@ -105,7 +105,7 @@ class Transaction:
                 if (proposal := propose(snapshot)) is None:
                     return snapshot
                 draft = self._flush(snapshot, proposal)
-            except READ_ERRORS:
+            except (*READ_ERRORS, DataError):  # The input may be a scan of this table.
                 if not store.was_cleaned(basis) and not store.was_cleaned(snapshot.version):
                     raise
                 basis = None

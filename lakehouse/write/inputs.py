@@ -51,7 +51,8 @@ class Input:
 
     def _streamed(self, index: int, part: Any) -> Iterator[tuple[Chunk, bool]]:
         groups = pack(_frames(part), pl.DataFrame.estimated_size, CHUNK_BYTES)
-        first = True
+        first, was_spent = True, self._spent
+        self._spent |= not isinstance(part, pl.LazyFrame)  # Also if reading it fails halfway.
         while True:
             with reading_input():
                 if not (frames := next(groups, None)):
@@ -61,7 +62,7 @@ class Input:
             frames.clear()
             if not isinstance(part, pl.LazyFrame):
                 self._parts[index] = chunk if whole else None
-                self._spent |= not whole
+                self._spent = was_spent or not whole
             yield chunk, whole and len(self._parts) == 1
             first = False
             del chunk
