@@ -79,7 +79,9 @@ def _infer(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.
     if kind is date:
         days = pl.Series([value and value.toordinal() for value in values], dtype=pl.Int32)
         return (days - _EPOCH_DAY).cast(pl.Date)
-    if isinstance(sample, UUID) and dtype != pl.Binary:  # PyArrow would make it 16 raw bytes.
+    if isinstance(sample, UUID):
+        if dtype == pl.Binary:
+            return pl.Series([value and value.bytes for value in values], dtype=pl.Binary)
         return pl.Series([value and str(value) for value in values], dtype=pl.String)
     if kind is Decimal:
         return _decimals(values, dtype, column)
