@@ -6,4 +6,4 @@ set -euo pipefail
 [ -x .venv/bin/uv ] || .venv/bin/python -m pip install -q uv
 [ -x .venv-flink/bin/python ] || .venv/bin/uv venv -q --python .venv/bin/python .venv-flink
 .venv/bin/uv pip install -q --python .venv-flink/bin/python -e '.[flink]' 'pyarrow==16.1.*' \
-    hypothesis pytest
+    duckdb hypothesis pytest

@@ -9,6 +9,7 @@ import pyarrow as pa
 from ray.data import Dataset, Datasource, ReadTask, from_arrow, read_datasource
 from ray.data.block import BlockMetadata
 
+from lakehouse.boundary import guarded
 from lakehouse.format.store import AsOf
 from lakehouse.format.tasks import TASK_BYTES
 from lakehouse.read.export import arrow_reader
@@ -68,5 +69,6 @@ def _metadata(task: ScanTask) -> BlockMetadata:
 
 
 def _blocks(task: ScanTask) -> Iterator[Any]:
-    for batch in arrow_reader(task.scan()):
-        yield pa.Table.from_batches([batch])
+    with guarded(task.snapshot.objects.storage):
+        for batch in arrow_reader(task.scan()):
+            yield pa.Table.from_batches([batch])

@@ -178,8 +178,9 @@ def test_credentials_reach_s3_and_no_plan_or_log(spark, spark_logs, s3_location,
     spark.sql("DESCRIBE EXTENDED remote").show(truncate=False)
     spark.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
     logs = [path.read_text() for path in spark_logs.rglob("[de]*") if path.is_file()]
-    assert len(logs) == 2 and all("remote" in log for log in logs)
     text = "".join([*logs, *capfd.readouterr()])
+    for sign in ("Running task", "physicalPlanDescription", "== Physical Plan ==", "lake_s3"):
+        assert sign in text
     for secret in (s3_location.options["key"], s3_location.options["secret"]):
         assert secret not in text
         assert str(list(secret.encode()))[1:-1] not in text  # As Scala prints a pickle.
