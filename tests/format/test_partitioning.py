@@ -172,3 +172,18 @@ def test_bad_partitioning_is_refused(memory_location, spec):
             {"id": pl.Int64, "x": pl.Float64, "day": pl.Date}, partition_by=spec()
         )
     assert not lh.table_exists(memory_location.uri)
+
+
+@pytest.mark.parametrize("spec", ["p", lh.Range("p", every="1mo")])
+@pytest.mark.parametrize(
+    ("number", "dtype"), [(2**31 - 1, pl.Date), (2**63 - 1, pl.Datetime("us"))]
+)
+def test_a_time_that_can_name_no_folder_is_refused_before_compaction_meets_it(
+    memory_location, spec, number, dtype
+):
+    table = memory_location.create({"id": pl.Int64, "p": dtype}, partition_by=spec)
+    table.upsert([{"id": 0}])
+    with pytest.raises(lh.DataError, match=r"\bp\b"):
+        table.upsert(pl.DataFrame({"id": [1], "p": pl.Series([number]).cast(dtype)}))
+    table.compact(full=True)
+    assert rows_of(table) == [(0, None)]

@@ -55,6 +55,7 @@ BAD_CALLS = [
     (lh.DefinitionError, "retain", lambda t: t.clean(retain=7)),
     (lh.DefinitionError, "expire_tombstones", lambda t: t.compact(expire_tombstones=7)),
     (lh.NotFoundError, "'never'", lambda t: t.restore("never")),
+    (lh.DefinitionError, "None", lambda t: t.changes(None)),
 ]
 
 
@@ -99,6 +100,8 @@ def test_bad_calls_change_nothing(table):
         ("absent", {"not_null": ["absent"]}),
         ("target_file_bytes", {"properties": {"target_file_bytes": 0}}),
         ("schema", {"schema": ["id"]}),
+        ("defaults", {"defaults": ["n"]}),
+        ("property.*64-bit", {"properties": {"big": 2**70}}),
         ("'v'", {"schema": {"id": pl.Int64, "v": pl.Object}}),
         ("'v'", {"schema": {"id": pl.Int64, "v": "text"}}),
         ("'v'", {"schema": {"id": pl.Int64, "v": pl.List}}),
