@@ -3,7 +3,7 @@
 Imports run one way: session -> statements -> queries -> expressions -> functions -> values.
 """
 
-from lakehouse.sql.session import SqlSession
+from lakehouse.sql.session import SqlSession, compile_condition
 from lakehouse.sql.workspace import Result
 
-__all__ = ["Result", "SqlSession"]
+__all__ = ["Result", "SqlSession", "compile_condition"]

@@ -9,6 +9,8 @@ import polars as pl
 from sqlglot.errors import SqlglotError
 
 from lakehouse.errors import DefinitionError
+from lakehouse.sql.expressions.compiler import row_filter
+from lakehouse.sql.expressions.scope import Relation
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.queries.planner import plan
 from lakehouse.sql.refusals import unsupported
@@ -68,6 +70,17 @@ class SqlSession:
             with _own_errors():
                 result = _run(Environment(self._workspace, clock, named, plan), reader)
             yield result
+
+
+def compile_condition(text: str, types: Mapping[str, pl.DataType], zone: str = "UTC") -> pl.Expr:
+    """A condition in Spark SQL, as one Polars expression over columns of these types."""
+    with _own_errors():
+        readers = statements(text)
+        if len(readers) != 1:
+            raise DefinitionError("Expected one condition in Spark SQL")
+        return row_filter(
+            readers[0].tree(), Relation.as_named(types), Clock(zone, datetime.now(UTC))
+        )
 
 
 def _run(env: Environment, reader: Reader) -> Result:

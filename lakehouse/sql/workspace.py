@@ -35,8 +35,9 @@ class View:
     name: str
     query: exp.Expr
     columns: tuple[str, ...]
-    # The caller's frames when the view was made, which it goes on reading.
+    # A view keeps the frames and the time zone with which it was made.
     frames: Mapping[str, Any]
+    zone: str
 
 
 @dataclass

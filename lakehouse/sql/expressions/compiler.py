@@ -106,7 +106,7 @@ class Compiler(Stage):
         elif height > _MAX_HEIGHT and not self.inline:
             value, height = replace(value, expr=self.bind(value.expr)), 0
         elif height > _MAX_INLINE_HEIGHT:
-            raise too_large("levels of operators in a join condition", _MAX_INLINE_HEIGHT)
+            raise too_large("levels of operators in this condition", _MAX_INLINE_HEIGHT)
         self._depth, self._height = self._depth - 1, max(siblings, height)
         return value
 
@@ -148,6 +148,13 @@ class Compiler(Stage):
     def holds(self, column: Column) -> bool:
         """Whether the column is still in the frame."""
         return self.grouped is None or column.distance != 0 or (column.id,) in self.grouped
+
+
+def row_filter(condition: exp.Expr, relation: Relation, clock: Clock) -> pl.Expr:
+    """The condition as one expression, which needs no added columns."""
+    compiler = Compiler(relation, clock)
+    compiler.inline = True
+    return compiler.predicate(compiler.condition(condition))
 
 
 @handles(exp.Column)

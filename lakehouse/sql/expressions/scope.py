@@ -1,7 +1,7 @@
 """The columns that a query can name. Names match in any letter case."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -53,6 +53,12 @@ class Relation:
         schema = frame.collect_schema()
         columns = tuple(Column(name, new_id(), dtype, table) for name, dtype in schema.items())
         return cls(frame.rename({column.name: column.id for column in columns}), columns)
+
+    @classmethod
+    def as_named(cls, types: Mapping[str, pl.DataType], table: str = "") -> "Relation":
+        """Columns that keep their names, for expressions that something else will evaluate."""
+        columns = tuple(Column(name, name, dtype, table) for name, dtype in types.items())
+        return cls(pl.LazyFrame(schema=types), columns)
 
     def aliased(self, table: str, names: Sequence[str] = ()) -> "Relation":
         if names and len(names) != len(self.columns):

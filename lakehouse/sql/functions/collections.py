@@ -6,7 +6,7 @@ import polars as pl
 
 from lakehouse.errors import DefinitionError
 from lakehouse.sql.functions.registry import Call, function
-from lakehouse.sql.functions.strings import slice_bounds
+from lakehouse.sql.functions.strings import join, slice_bounds
 from lakehouse.sql.refusals import unsupported
 from lakehouse.sql.values import types as t
 from lakehouse.sql.values.casts import cast, entry_type, unify
@@ -216,7 +216,7 @@ def _array_join(call: Call, array: Value, separator: Value, filler: Value | None
     texts = array.expr
     if filler is not None:
         texts = texts.list.eval(pl.element().fill_null(call.constant(filler, "text for null")))
-    return Value(texts.list.join(separator.expr, ignore_nulls=True), t.STRING)
+    return Value(join(texts, separator.expr), t.STRING)
 
 
 @function("slice", None, t.INT, t.INT)

@@ -127,12 +127,9 @@ def _floor_or_ceiling(call: Call, value: Value) -> Value:
     if isinstance(dtype, pl.Decimal):
         result = pl.Decimal(t.whole_digits(dtype) + (dtype.scale > 0), 0)
         return Value(whole.cast(result, strict=False), result)
-    # Spark saturates here, also in ANSI mode.
-    least, most = (pl.lit(bound, t.BIGINT) for bound in t.bounds(t.BIGINT))
-    if dtype.is_float():
-        beyond = pl.when(whole.is_nan()).then(0).when(whole > 0).then(most).when(whole < 0)
-        whole = whole.cast(t.BIGINT, strict=False).fill_null(beyond.then(least))
-    return Value(whole.cast(t.BIGINT), t.BIGINT)
+    return cast(
+        call.stage, Value(whole.fill_nan(0) if dtype.is_float() else whole, dtype), t.BIGINT
+    )
 
 
 @function("round bround", None, t.INT, optional=1)

@@ -11,7 +11,7 @@ from lakehouse.sql.functions.registry import Call, check_count, define, function
 from lakehouse.sql.refusals import unsupported
 from lakehouse.sql.values import types as t
 from lakehouse.sql.values.casts import unify
-from lakehouse.sql.values.stage import Value, batched
+from lakehouse.sql.values.stage import Value, batched, is_constant
 
 S = t.STRING
 _SPACE = pl.lit(" ")
@@ -39,7 +39,7 @@ def _substring(text: pl.Expr, position: pl.Expr, count: pl.Expr | None = None) -
 def _locate(part: pl.Expr, text: pl.Expr, start: pl.Expr | None = None) -> pl.Expr:
     start = pl.lit(1) if start is None else start.fill_null(0)
     rest = text.str.slice((start - 1).clip(0))
-    before = rest.str.splitn(part, 2).struct[0]
+    before = _split(rest, part).list.first()
     position = (
         pl.when(start < 1)
         .then(0)
@@ -52,9 +52,17 @@ def _locate(part: pl.Expr, text: pl.Expr, start: pl.Expr | None = None) -> pl.Ex
     return pl.when(text.is_not_null() & part.is_not_null()).then(position)
 
 
+def join(texts: pl.Expr, separator: pl.Expr) -> pl.Expr:
+    """The texts other than null, with the separator between them."""
+    if is_constant(separator):
+        return texts.list.join(separator)
+    # Given one list for all rows, Polars would use the first row's separator for all.
+    return batched(lambda lists, separators: lists.list.join(separators), S, texts, separator)
+
+
 def _replace(text: pl.Expr, old: pl.Expr, new: pl.Expr | None = None) -> pl.Expr:
     new = pl.lit("") if new is None else new
-    return _split(text, old).list.join(new)
+    return join(_split(text, old), new)
 
 
 def _split(text: pl.Expr, separator: pl.Expr) -> pl.Expr:
@@ -70,7 +78,7 @@ def _substring_index(text: pl.Expr, separator: pl.Expr, count: pl.Expr) -> pl.Ex
     kept = (
         pl.when(count > 0).then(parts.list.head(size)).when(count <= 0).then(parts.list.tail(size))
     )
-    joined = kept.list.join(separator)
+    joined = join(kept, separator)
     return pl.when(separator == "").then(joined.str.head(0)).otherwise(joined)
 
 
@@ -134,7 +142,7 @@ def _concat_ws(call: Call, separator: Value, *values: Value) -> Value:
         else pl.list(call.coerce(value, S).expr)
         for value in values
     )
-    return Value(pl.concat_list(parts).list.join(separator.expr, ignore_nulls=True), S)
+    return Value(join(pl.concat_list(parts), separator.expr), S)
 
 
 @function("reverse", None)

@@ -84,7 +84,8 @@ def group(
             keys[compiler.key(node)] = Value(pl.col(compiler.store(value)), value.dtype)
 
     prepared: dict[Hashable, tuple[Aggregate, list[str]]] = {}
-    reductions = {new_id(): pl.len()}
+    size = new_id()
+    reductions = {size: pl.len()}
     calls = [call for root in roots for call in find_aggregates(root)]
     for call in calls:
         if compiler.key(call) not in prepared:
@@ -101,7 +102,9 @@ def group(
         present = {compiler.key(node) for node in nodes}
         by = list(dict.fromkeys(ids[key] for key in keys if key in present))
         flags = (pl.lit(key not in present, t.TINYINT).alias(absent[key]) for key in keys)
-        frames.append(_reduce(rows, by, reductions, domain).with_columns(flags))
+        groups = _reduce(rows, by, reductions, domain).with_columns(flags)
+        # Spark gives the total of a ROLLUP only if there are rows.
+        frames.append(groups.filter(pl.col(size) > 0) if keys and not by else groups)
     compiler.frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal")
     compiler.grouped, compiler.before_subqueries = keys, None
 

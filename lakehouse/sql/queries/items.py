@@ -48,6 +48,8 @@ def _star(node: exp.Expr, columns: Sequence[Column]) -> list[Item]:
     allow_only(star, "except_")
     owner = node.text("table")
     chosen = [c for c in columns if (c.table.lower() == owner.lower() if owner else not c.hidden)]
+    # As in Spark, the columns of USING come first.
+    chosen.sort(key=lambda column: not column.hidden)
     if owner and not chosen:
         return _struct_star(node, columns)
     for name in star.args.get("except_") or []:

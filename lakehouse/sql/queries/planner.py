@@ -49,7 +49,9 @@ def with_common_tables(env: Environment, statement: exp.Expr) -> Environment:
     allow_only(clause, "expressions")
     for table in clause.expressions:
         allow_only(table, "this", "alias")
-        view = View(table.alias, table.this, tuple(table.alias_column_names), env.frames)
+        view = View(
+            table.alias, table.this, tuple(table.alias_column_names), env.frames, env.clock.zone
+        )
         env = replace(env, common_tables={**env.common_tables, view.name.lower(): (view, env)})
     return env
 

@@ -100,7 +100,8 @@ def _table(env: Environment, node: exp.Table) -> Relation:
 
 
 def expand(view: View, env: Environment) -> Relation:
-    return replace(env, frames=view.frames).query(view.query).aliased(view.name, view.columns)
+    own = replace(env, frames=view.frames, clock=replace(env.clock, zone=view.zone))
+    return own.query(view.query).aliased(view.name, view.columns)
 
 
 def _lazy(data: Any, name: str) -> pl.LazyFrame:

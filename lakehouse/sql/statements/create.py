@@ -232,7 +232,7 @@ def _read_view(env: Environment, reader: Reader) -> View:
     name = reader.name()
     columns = reader.bracketed(reader.name) if reader.sees("(") else []
     reader.expect("AS")
-    view = View(name, reader.tree(), tuple(columns), env.frames)
+    view = View(name, reader.tree(), tuple(columns), env.frames, env.clock.zone)
     if any(t.name.lower() == name.lower() and not t.db for t in view.query.find_all(exp.Table)):
         raise DefinitionError(f"The view {name!r} cannot read itself")
     expand(view, env)

@@ -7,8 +7,8 @@ import polars as pl
 from sqlglot import exp
 
 from lakehouse.errors import DefinitionError
-from lakehouse.sql.expressions import Compiler
 from lakehouse.sql.expressions.cells import Cells
+from lakehouse.sql.expressions.compiler import row_filter
 from lakehouse.sql.expressions.scope import Relation
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.queries.inline import cell_columns
@@ -46,9 +46,7 @@ def insert(env: Environment, node: exp.Expr) -> WriteResult:
     rows = rows.with_columns(value.expr.alias(name) for name, value in fixed.items())
 
     if condition := node.args.get("where"):
-        compiler = Compiler(target.as_stored(), env.clock)
-        compiler.inline = True
-        return target.table.overwrite(rows, compiler.predicate(compiler.condition(condition)))
+        return target.table.overwrite(rows, row_filter(condition, target.as_stored(), env.clock))
     if not node.args.get("overwrite"):
         return target.table.upsert(rows)
     mode = env.workspace.overwrite_mode or ("dynamic" if spec else "static")
@@ -115,7 +113,9 @@ def _column(target: Target, name: str, nodes: Sequence[exp.Expr]) -> pl.Series:
 def _within(partitions: pl.DataFrame) -> pl.Expr:
     """Whether a stored row lies in one of the partitions."""
     # The tests by column let the table prune.
-    tests = [pl.col(s.name).is_in(s.unique().implode(), nulls_equal=True) for s in partitions]
+    tests = [
+        pl.col(s.name).is_in(pl.lit(s.unique()).implode(), nulls_equal=True) for s in partitions
+    ]
     if partitions.width > 1:
-        tests.append(pl.struct(partitions.columns).is_in(partitions.to_struct().implode()))
+        tests.append(pl.struct(partitions.columns).is_in(pl.lit(partitions.to_struct()).implode()))
     return pl.all_horizontal(tests)

@@ -74,9 +74,7 @@ class Target:
         return self.env
 
     def as_stored(self) -> Relation:
-        """The columns under their stored names, for expressions that the table evaluates."""
-        columns = (Column(name, name, dtype, self.alias) for name, dtype in self.schema.items())
-        return Relation(pl.LazyFrame(schema=self.schema), tuple(columns))
+        return Relation.as_named(self.schema, self.alias)
 
     def default(self, column: str) -> Value:
         dtype = self.schema[column]

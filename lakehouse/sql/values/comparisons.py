@@ -51,7 +51,9 @@ def is_among(stage: Stage, subject: Value, constants: pl.Series) -> Value:
     """`subject IN constants`, which have the comparison type."""
     if (narrow := _narrowed(constants, subject.dtype)) is not None:
         constants = narrow
-    found = cast(stage, subject, constants.dtype).expr.is_in(constants.drop_nulls().implode())
+    found = cast(stage, subject, constants.dtype).expr.is_in(
+        pl.lit(constants.drop_nulls()).implode()
+    )
     return Value(found | pl.lit(None, t.BOOLEAN) if constants.has_nulls() else found, t.BOOLEAN)
 
 

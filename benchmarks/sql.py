@@ -1,0 +1,145 @@
+"""SQL against the same work through the API, and a VALUES list against sqlglot's own parse."""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+import sqlglot
+import typer
+from polars.testing import assert_frame_equal
+
+import lakehouse as lh
+
+Work = Callable[[lh.Catalog], object]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    statement: str
+    api: Callable[[lh.Table], object]
+
+
+def orders(ids: np.ndarray, stamp: int) -> pl.DataFrame:
+    random = np.random.default_rng(stamp)
+    return pl.DataFrame(
+        {
+            "id": ids,
+            "customer": random.integers(0, 100_000, len(ids)),
+            "price": random.random(len(ids)),
+        }
+    ).with_columns(
+        ts=pl.lit(stamp, pl.Int64),
+        status=pl.format("status {}", pl.col("customer") % 7),
+        note=pl.format("order {} of customer {}", "id", "customer"),
+    )
+
+
+def cases(new: pl.DataFrame) -> list[Case]:
+    price, customer = pl.col("price"), pl.col("customer")
+
+    def merge(stored: pl.LazyFrame) -> tuple[pl.LazyFrame, None]:
+        pairs = new.lazy().join(stored.select("id", old="price"), on="id", how="left")
+        return pairs.filter((price > pl.col("old")).fill_null(True)).drop("old"), None
+
+    return [
+        Case("Scan", "SELECT * FROM t", lambda t: t.scan()),
+        Case(
+            "Filter",
+            "SELECT id, note FROM t WHERE price < 0.1 AND status = 'status 3'",
+            lambda t: t.scan().filter(price < 0.1, status="status 3").select("id", "note"),
+        ),
+        Case(
+            "Group by",
+            "SELECT status, count(*) n, sum(price) total, max(id) id FROM t GROUP BY status",
+            lambda t: (
+                t.scan().group_by("status").agg(n=pl.len(), total=price.sum(), id=pl.max("id"))
+            ),
+        ),
+        Case(
+            "Join",
+            "SELECT t.id, t.note, new.price FROM t JOIN new ON t.id = new.id",
+            lambda t: t.scan().select("id", "note").join(new.lazy().select("id", "price"), on="id"),
+        ),
+        Case("INSERT", "INSERT INTO t SELECT * FROM new", lambda t: t.upsert(new)),
+        Case(
+            "UPDATE",
+            "UPDATE t SET price = price * 2, ts = ts + 1 WHERE customer < 10000",
+            lambda t: t.update_where(
+                customer < 10_000, {"price": price * 2, "ts": pl.col("ts") + 1}
+            ),
+        ),
+        Case("DELETE", "DELETE FROM t WHERE price < 0.1", lambda t: t.delete_where(price < 0.1)),
+        Case(
+            "MERGE",
+            "MERGE INTO t USING new ON t.id = new.id "
+            "WHEN MATCHED AND new.price > t.price THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+            lambda t: t.modify(merge, new.select("id")),
+        ),
+    ]
+
+
+def timed(template: Path, work: Work) -> tuple[float, pl.DataFrame]:
+    """Seconds on a fresh copy of the warehouse, and the query's rows or else the table's."""
+    with TemporaryDirectory() as folder:
+        catalog = lh.Catalog(shutil.copytree(template, Path(folder, "copy")))
+        start = time.perf_counter()
+        result = work(catalog)
+        rows = result.collect() if isinstance(result, pl.LazyFrame) else None
+        seconds = time.perf_counter() - start
+        return seconds, catalog.table("t").scan().collect() if rows is None else rows
+
+
+def compare(template: Path, case: Case, new: pl.DataFrame, repeats: int) -> tuple[float, float]:
+    sql_times, api_times = [], []
+    for _ in range(repeats):
+        sql_time, got = timed(template, lambda c: c.sql(case.statement, {"new": new}))
+        api_time, expected = timed(template, lambda c: case.api(c.table("t")))
+        sql_times.append(sql_time)
+        api_times.append(api_time)
+    assert_frame_equal(got.sort("id"), expected.sort("id"), check_dtypes=False)
+    return min(sql_times), min(api_times)
+
+
+def values_list(template: Path, rows: pl.DataFrame, repeats: int) -> tuple[float, float]:
+    statement = f"INSERT INTO t VALUES {', '.join(map(repr, rows.rows()))}"
+    sql_times, parse_times = [], []
+    for _ in range(repeats):
+        seconds, stored = timed(template, lambda catalog: catalog.sql(statement))
+        sql_times.append(seconds)
+        start = time.perf_counter()
+        sqlglot.parse(statement, read="spark")
+        parse_times.append(time.perf_counter() - start)
+    assert_frame_equal(stored.join(rows, on="id", how="semi").sort("id"), rows, check_exact=True)
+    return min(sql_times), min(parse_times)
+
+
+def main(rows: int = 3_000_000, values: int = 10_000, repeats: int = 3) -> None:
+    def report(name: str, against: str, ours: float, theirs: float) -> None:
+        print(
+            f"| {name} | {ours * 1e3:,.0f} | {against} | {theirs * 1e3:,.0f} | {ours / theirs:.2f} |",
+            flush=True,
+        )
+
+    new = orders(np.arange(rows // 5, rows + rows // 5, 10), stamp=2)
+    with TemporaryDirectory() as folder:
+        data = orders(np.arange(rows), stamp=1)
+        lh.Catalog(folder).create_table("t", data.schema, "id", precombine="ts").upsert(data)
+        print("| Statement | SQL, ms | Against | ms | Ratio |\n| --- | ---: | --- | ---: | ---: |")
+        for case in cases(new):
+            report(case.name, "API", *compare(Path(folder), case, new, repeats))
+        listed = orders(np.arange(values), stamp=3)
+        report(
+            f"INSERT of {values:,} VALUES",
+            "sqlglot.parse",
+            *values_list(Path(folder), listed, repeats),
+        )
+
+
+if __name__ == "__main__":
+    typer.run(main)
