@@ -60,6 +60,9 @@ def compact(
         not isinstance(expire_tombstones, timedelta) or expire_tombstones < timedelta(0)
     ):
         raise DefinitionError(f"expire_tombstones is an age, as a timedelta: {expire_tombstones!r}")
+    for size in (budget_bytes, resources.memory_bytes):
+        if size is not None and not (isinstance(size, int | float) and size >= 0):
+            raise DefinitionError(f"a budget is a number of bytes, not {size!r}")
     snapshot = store.latest()
     small = snapshot.files.frame("rows").to_series().sum() <= _ALWAYS_FULL_ROWS
     policy = planning.FULL if full or small else planning.ASKED

@@ -113,9 +113,10 @@ def _in_memory(data: Any) -> Chunk:
     if isinstance(data, pa.Table | pa.RecordBatch):
         return frame_from_arrow(data)
     if isinstance(data, list):
-        kinds = (kind for kind in set(map(type, data)) if not issubclass(kind, Mapping))
-        if (other := next(kinds, None)) is None:
-            return data
+        kinds = set(map(type, data)) - {dict}
+        if (other := next((kind for kind in kinds if not issubclass(kind, Mapping)), None)) is None:
+            # A defaultdict would make up the columns that it leaves out.
+            return list(map(dict, data)) if kinds else data
         raise DataError(f"a list of rows holds dicts, not {other.__name__}")
     raise DataError(
         "rows come as a Polars or pandas frame, an Arrow stream or a list of dicts, "

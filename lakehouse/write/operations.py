@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from lakehouse.errors import DataError
+from lakehouse.errors import DataError, DefinitionError
 from lakehouse.format.pyvalues import from_python
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -42,6 +43,9 @@ class Session:
 
     def __init__(self, store: Store, options: SessionOptions) -> None:
         self._store, self._options = store, options
+        self._nested = [
+            each.name for each in store.known.definition.schema if each.dtype.is_nested()
+        ]
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._flushing = threading.RLock()
@@ -116,6 +120,9 @@ class Session:
             copy = {**row}
         except TypeError:
             raise DataError(f"a row is a dict, not {type(row).__name__}") from None
+        for name in self._nested:
+            if name in copy:
+                copy[name] = deepcopy(copy[name])
         with self._lock:
             if len(self._rows) < self._room:
                 self._ops.append(op)
