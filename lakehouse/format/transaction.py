@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
+from posixpath import basename
 from typing import Any, Self
 
 import polars as pl
@@ -158,7 +159,8 @@ class Transaction:
         details: dict[str, Any] = {
             "operation": proposal.operation,
             "rows": proposal.rows,
-            "wrote": sorted(wrote),
+            # Without folders: a partition's value must be erasable, and details stay for ever.
+            "wrote": sorted(map(basename, wrote)),
             **({"job": proposal.job} if proposal.job else {}),
         }
         self._unused -= wrote  # From here on an error does not mean that the commit failed.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from posixpath import basename
 
 from lakehouse.errors import CorruptionError, DefinitionError
 from lakehouse.format.names import written_at
@@ -92,21 +93,21 @@ class Sweep:
             ) or latest.version == snapshot.version:
                 raise
             return self.garbage(latest)  # Another cleaner went further.
-        committed = {path for instant in past for path in instant.details["wrote"]}
+        committed = {name for instant in past for name in instant.details["wrote"]}
         return snapshot, {
             path: size
             for path, size in sorted(self._sizes.items())
-            if path not in needed
+            if basename(path) not in needed
             and (time := written_at(store.timeline.table_id, path)) is not None
-            and (path in committed or time < snapshot.strays_before)
+            and (basename(path) in committed or time < snapshot.strays_before)
         }
 
     def _needed(self, snapshot: Snapshot, past: list[Instant]) -> set[str]:
         retained = [instant for instant in past if instant.version > snapshot.oldest_version]
         if len(retained) < snapshot.version - snapshot.oldest_version:
             raise CorruptionError("a commit is missing, so nothing was deleted: run verify")
-        needed = {path for instant in retained for path in instant.details["wrote"]}
+        needed = {name for instant in retained for name in instant.details["wrote"]}
         restores = (instant.version for instant in retained if instant.action == "restore")
         for version in {snapshot.oldest_version, *snapshot.pinned, *restores}:
-            needed |= self._store.read(version).object_paths()
-        return needed | snapshot.object_paths()
+            needed.update(map(basename, self._store.read(version).object_paths()))
+        return needed.union(map(basename, snapshot.object_paths()))

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from lakehouse.boundary import guarded
-from lakehouse.errors import AlreadyExistsError, ConflictError, CorruptionError, DefinitionError
-from lakehouse.format.datafile import DataFile, checksum
+from lakehouse.errors import AlreadyExistsError, ConflictError, DefinitionError
+from lakehouse.format.datafile import DataFile
 from lakehouse.format.objects import ObjectRef
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
@@ -145,9 +145,7 @@ class _Replica:
             with guarded(self._target):
                 if self._target.exists(file.path):  # Whole, as `replace` left it.
                     return 0
-            data = self._source.storage.read(file.path)
-            if checksum(data) != file.checksum:
-                raise CorruptionError(f"{file.path} is damaged: its checksum does not match")
+            data = self._source.objects.read_checked(file)
             with guarded(self._target):
                 self._target.replace(file.path, data)
             return len(data)
@@ -205,7 +203,7 @@ def _new_files(snapshot: Snapshot, previous: Snapshot | None) -> list[DataFile |
 
 
 def _since(oldest: int, kept: set[int], instant: Instant, snapshot: Snapshot) -> Instant:
-    """The commit, offering no version that the source has cleaned since and the replica may lack."""
+    """The commit, offering no version that the source has cleaned, and the replica may lack."""
     if snapshot.oldest_version >= oldest:
         return instant
 

@@ -170,7 +170,10 @@ class Write:
         """Positions hold for one snapshot only."""
         assert edit.erasure is not None
         deletes = stage_input(
-            self.transaction, basis, Operation("delete"), Input(edit.erasure.keys())
+            self.transaction,
+            basis,
+            Operation("delete"),
+            Input(edit.erasure.keys(), from_table=True),
         )
         return replace(
             edit,

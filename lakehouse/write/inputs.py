@@ -1,7 +1,8 @@
 """Every kind of input, as chunks of bounded size."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import polars as pl
@@ -23,11 +24,13 @@ CHUNK_BYTES = 256 * 2**20
 class Input:
     """Can be read again, as a write that lost a race may have to, unless it is a long stream."""
 
-    def __init__(self, data: Any, split_frames: bool = False) -> None:
+    def __init__(self, data: Any, split_frames: bool = False, from_table: bool = False) -> None:
         if isinstance(data, Iterable) and not (_is_frame(data) or isinstance(data, Mapping | str)):
             data = list(data)
         self._split_frames = split_frames
         self._spent = False
+        self._blaming: Callable[[], AbstractContextManager[None]]
+        self._blaming = nullcontext if from_table else reading_input
         self.is_list_of_frames = isinstance(data, list) and bool(data) and _is_frame(data[0])
         self._parts: list[Any] = data if self.is_list_of_frames else [data]
 
@@ -54,7 +57,7 @@ class Input:
         first, was_spent = True, self._spent
         self._spent |= not isinstance(part, pl.LazyFrame)  # Also if reading it fails halfway.
         while True:
-            with reading_input():
+            with self._blaming():
                 if not (frames := next(groups, None)):
                     return
                 chunk = pl.concat(frames)

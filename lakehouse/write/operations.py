@@ -101,7 +101,8 @@ def update_where(
         matched = plan_files(snapshot, filters_of(snapshot, predicate)).lazy(
             list(types), [predicate]
         )
-        source = Input(matched.with_columns(value.alias(name) for name, value in changed.items()))
+        updated = matched.with_columns(value.alias(name) for name, value in changed.items())
+        source = Input(updated, from_table=True)
         edit = options.stage(transaction, snapshot, Operation("put"), source)
         return _reading(replace(edit, read_keys=edit.files), predicate)
 
