@@ -39,7 +39,7 @@ def create_app(catalog: lh.Catalog, hosts: Iterable[str] = ()) -> Flask:
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.add_template_filter(decimal, "size")
     app.add_template_filter("{:,}".format, "number")
-    app.add_template_global(catalog.uri, "warehouse")
+    app.jinja_env.globals["warehouse"] = catalog.uri
     trusted = {"127.0.0.1", "localhost", "::1", *(host.lower() for host in hosts)}
 
     @app.before_request

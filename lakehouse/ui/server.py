@@ -1,6 +1,7 @@
 """Serves the pages with Waitress."""
 
 import ipaddress
+import logging
 import socket
 import threading
 from collections.abc import Iterator
@@ -32,6 +33,8 @@ def serving(app: Flask, host: str, port: int) -> Iterator[str]:
         )
     except OSError as error:
         raise LakehouseError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    # Waitress warns whenever a request waits for a thread, as a page's assets often do.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     channels: dict[int, object] = {}
     server = create_server(app, map=channels, sockets=[listener], max_request_body_size=1024)
     thread = threading.Thread(target=server.run, daemon=True)

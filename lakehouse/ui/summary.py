@@ -58,7 +58,7 @@ def summarize(table: lh.Table) -> Summary:
         properties=dict(table.properties),
         savepoints=dict(table.savepoints().iter_rows()),
         published=tuple(table.published),
-        rows=int(settled["rows"].sum() - settled["dead_rows"].sum()),
+        rows=int((settled["rows"] - settled["dead_rows"]).sum()),
         pending_rows=int(files.filter("pending")["rows"].sum()),
         dead_rows=int(files["dead_rows"].sum()),
         tablets=files["tablet"].drop_nulls().n_unique(),

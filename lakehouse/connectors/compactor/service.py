@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Literal, cast
 
 import polars as pl
 
@@ -96,12 +96,11 @@ class Service:
         try:
             self._compact_in_order(self._plan())
             for watched in list(self._watched.values()):
-                # Published copies go first: they name files that cleaning would delete.
+                # In this order: publishing releases old versions for cleaning.
                 with self._step(watched.name, "publish"):
                     self._publish(watched)
-                if watched.name in self._watched:
-                    with self._step(watched.name, "clean"):
-                        self._clean(watched)
+                with self._step(watched.name, "clean"):
+                    self._clean(watched)
         except _StoppedError:
             pass
         ended = events.RoundEnded(tuple(self._openers), self._failures)
@@ -240,7 +239,7 @@ class Service:
             self._check_stop()
             version = watched.table.version
             if watched.published.get(format) != version:
-                watched.table.publish(format)
+                watched.table.publish(cast(Literal["delta", "iceberg"], format))
                 watched.published[format] = version
                 self._report(events.Published(watched.name, format, version))
 

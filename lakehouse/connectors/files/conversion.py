@@ -6,7 +6,7 @@ import polars as pl
 
 from lakehouse.connectors.files.cells import is_text
 from lakehouse.connectors.files.columns import Columns
-from lakehouse.connectors.files.infer import changed_by_inference, infer_type, looks_numeric
+from lakehouse.connectors.files.infer import changed_by_inference, doubt, infer_type
 from lakehouse.connectors.files.nested import parse_nested
 from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import Batch, Reader, excerpt
@@ -138,10 +138,10 @@ class Conversion:
         first_json = self._reader.as_json(name, batch.records[at[0]]) if len(at) else None
         dtype = infer_type(evidence, self._spelling, self._columns.is_key(column), first_json)
         self._columns.types[column] = dtype
-        if dtype == pl.String and not self._columns.is_key(column) and looks_numeric(evidence):
-            self._reader.notes[f"text in {column}"] = (
-                f"{self._reader.source.name}, {self._reader.place(batch.records[at[0]])}: column "
-                f"{column!r} is stored as text, since not all values are plain numbers or dates: "
+        if len(at) and not self._columns.is_key(column) and (why := doubt(column, evidence, dtype)):
+            place = self._reader.place(batch.records[at[0]])
+            self._reader.notes[f"type of {column}"] = (
+                f"{self._reader.source.name}, {place}: column {column!r} {why}: "
                 f"{', '.join(map(excerpt, evidence.head(3)))}"
             )
         return dtype

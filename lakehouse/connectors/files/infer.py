@@ -1,5 +1,6 @@
 """Chooses the type of a column that no table has defined yet."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -11,7 +12,11 @@ from lakehouse.connectors.files.values import is_missing, parse
 # Digits that name something, and that a number would change: 007, +4930123.
 _CODE = r"^\s*(?:-?0[0-9]|\+[0-9]+\s*$)"
 _TOO_LONG_FOR_FLOAT = r"^\s*-?[0-9]{17,}\s*$"
+# Such as $5, (3), 12 kg or 1/2/24.
 _AMOUNT = r"^[\s(\p{Sc}-]*\d[\d.,\s]*(?:[\p{Sc}%)-]| \p{L}{1,3})?$|^\d\d?/\d\d?/\d\d$"
+# Spreadsheets count days from 1900: these are the years 1954 to 2064.
+_SERIAL = r"^[2-5][0-9]{4}(?:[.,][0-9]+)?$"
+_DATE_NAME = re.compile(r"date|day|time|created|updated|modified|_at$|_on$", re.IGNORECASE)
 _TEMPORAL: tuple[pl.DataType, ...] = (
     pl.Date(),
     pl.Datetime("us"),
@@ -64,10 +69,15 @@ def changed_by_inference(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     return cells.str.contains(pattern).arg_true()
 
 
-def looks_numeric(cells: pl.Series) -> bool:
-    """Whether a person would call these numbers or dates, as in $5, (3), 12 kg or 1/2/24."""
-    amounts = cells.str.contains(_AMOUNT).sum()
-    return amounts > len(cells) / 2 and not cells.str.contains(_CODE).any()
+def doubt(column: str, cells: pl.Series, dtype: pl.DataType) -> str | None:
+    """Why a person might expect another type than the one inferred."""
+    if dtype == pl.String:
+        amounts = cells.str.contains(_AMOUNT).sum()
+        if amounts > len(cells) / 2 and not cells.str.contains(_CODE).any():
+            return "is stored as text, since not all values are plain numbers or dates"
+    elif dtype.is_numeric() and _DATE_NAME.search(column) and cells.str.contains(_SERIAL).all():
+        return "is stored as numbers; if they are a spreadsheet's dates, format them as dates"
+    return None
 
 
 def _candidates(

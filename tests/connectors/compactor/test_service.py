@@ -114,3 +114,15 @@ def test_tombstones_expire_on_request(catalog):
         Rounds(catalog, expire_tombstones=age)()
         table.upsert([{"id": 1, "ts": 5}])
         assert table.scan().collect().height == rows
+
+
+def test_a_published_table_is_kept_current_and_then_left_alone(catalog):
+    table = backlogged(catalog, "t")
+    location = table.publish("delta")
+    table.upsert([{"id": 1, "n": -1}, {"id": 500, "n": -1}])
+    rounds = Rounds(catalog, retain=timedelta(0))
+    assert rounds(events.Published, events.Failed) == [("published", "t")]
+    assert pl.read_delta(location).sort("id").equals(table.scan().collect().sort("id"))
+    rounds()
+    rounds()
+    assert rounds(events.Published, events.Compacted, events.Failed) == []

@@ -54,3 +54,8 @@ def test_a_slip_among_numbers_is_reported_and_a_stated_type_settles_it(read):
 
 def test_amounts_that_stay_text_get_a_note(staged):
     assert "column 'x' is stored as text" in staged(column(["$5", "$7.50"])).notes[0]
+
+
+def test_serial_dates_get_a_note_and_other_numbers_do_not(staged):
+    (note,) = staged("id,order_date,amount\n1,45306,45306\n").notes
+    assert "line 2: column 'order_date' is stored as numbers" in note
