@@ -1,4 +1,4 @@
-"""Publishing beside a full rewrite, and importing beside its parts: `python -m benchmarks.interop`."""
+"""Publishing beside a rewrite, and importing beside its parts: `python -m benchmarks.interop`."""
 
 import shutil
 from collections import defaultdict
@@ -43,9 +43,7 @@ def publishing(folder: Path, feed: Feed, rounds: int) -> None:
         check(format, scan(locations[format]), feed.expected())
 
     mean = means(times)
-    print(
-        "| Publish after a 1% upsert | ms | Full rewrite, ms | Ratio |\n| --- | ---: | ---: | ---: |"
-    )
+    print("| Publish after a 1% upsert | ms | Rewrite, ms | Ratio |\n| --- | ---: | ---: | ---: |")
     for format in READERS:
         ratio = mean[format] / mean["rewrite"]
         print(f"| {format} | {mean[format]:,.0f} | {mean['rewrite']:,.0f} | {ratio:.3f} |")
@@ -69,13 +67,23 @@ def write_hudi(path: Path, rows: pl.DataFrame) -> None:
     (path / ".hoodie" / "hoodie.properties").write_text(text)
     stats = f'{{"partitionToWriteStats": {{"": [{{"path": "{name}"}}]}}}}'
     (path / ".hoodie" / f"{instant}.commit").write_text(stats)
-    rows.write_parquet(path / name)
+    meta = ("commit_time", "commit_seqno", "record_key", "partition_path", "file_name")
+    values = (
+        pl.lit(instant),
+        pl.lit(instant),
+        pl.col(KEY).cast(pl.String),
+        pl.lit(""),
+        pl.lit(name),
+    )
+    columns = (value.alias(f"_hoodie_{each}") for each, value in zip(meta, values, strict=True))
+    rows.select(*columns, pl.all()).write_parquet(path / name)
 
 
 def read_hudi(path: Path) -> pl.DataFrame:
     import hudi
 
-    return pl.DataFrame(pa.Table.from_batches(hudi.HudiTable(str(path)).read()))
+    batches = hudi.HudiTable(str(path)).read()
+    return pl.DataFrame(pa.Table.from_batches(batches)).drop("^_hoodie_.*$")
 
 
 def write_folder(path: Path, rows: pl.DataFrame) -> None:

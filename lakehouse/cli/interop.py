@@ -84,9 +84,8 @@ def import_table(
     for remark in result.notes:
         note(remark)
     dropped = f"; dropped {count(result.dropped, 'duplicate row')}" if result.dropped else ""
-    say(
-        f"imported {count(result.rows, 'row')} from {result.format} into {result.table.uri}{dropped}"
-    )
+    rows = count(result.rows, "row")
+    say(f"imported {rows} from {result.format} into {result.table.uri}{dropped}")
 
 
 def replicate(

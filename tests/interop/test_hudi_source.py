@@ -1,8 +1,10 @@
+import orjson
 import polars as pl
 import pytest
 
 import lakehouse as lh
-from lakehouse.connectors.importing.hudi_source import conformed, partitioning
+from lakehouse.connectors.importing.hudi_source import partitioning, require_stable_names
+from timeline import connect
 
 SCHEMA = pl.Schema({"id": pl.Int64, "day": pl.Date, "millis": pl.Int64, "city": pl.String})
 
@@ -20,17 +22,22 @@ def test_a_time_based_key_generator_applies_to_its_field():
     assert partitioning(config, {"day": ""}, SCHEMA) == ([lh.Range("day", every="1d")], [])
 
 
-def test_an_older_file_gains_the_later_columns_and_types():
-    batch = pl.DataFrame({"_hoodie_file_name": ["f"], "id": pl.Series([1], dtype=pl.Int32)})
-    frame = conformed(batch.to_arrow(), SCHEMA, SCHEMA.names(), [])
-    assert (frame.schema, frame.rows()) == (SCHEMA, [(1, None, None, None)])
+def with_history(folder, *versions):
+    """Each version gives the ids of the fields inside a list of structs."""
+
+    def record(ids, kind="int"):
+        fields = [{"id": id, "name": name, "type": kind} for name, id in ids.items()]
+        return {"type": "record", "fields": fields}
+
+    schemas = [record({"a": 0}, {"type": "array", "element": record(ids)}) for ids in versions]
+    (folder / ".hoodie" / ".schema").mkdir(parents=True)
+    (folder / ".hoodie/.schema/2.schemacommit").write_bytes(orjson.dumps({"schemas": schemas}))
+    (folder / ".hoodie/.schema/3.schemacommit.inflight").touch()
+    return connect(folder)
 
 
-@pytest.mark.parametrize(
-    ("columns", "partitions", "text"),
-    [(["id"], ["city"], "'city' is in the folder names only"), (["id", "town"], [], "a rename")],
-)
-def test_values_that_the_reader_lacks_never_become_nulls(columns, partitions, text):
-    batch = pl.DataFrame(dict.fromkeys(columns, 1)).to_arrow()
-    with pytest.raises(lh.DataError, match=text):
-        conformed(batch, SCHEMA, ["id", "city"], partitions)
+@pytest.mark.parametrize("later", [{"b": 2}, {"a": 3}], ids=["renamed", "added again"])
+def test_a_schema_change_that_the_reader_would_misread_is_refused(tmp_path, later):
+    require_stable_names(with_history(tmp_path / "added", {"a": 2}, {"a": 2, "b": 3}))
+    with pytest.raises(lh.DataError, match=f"column '{next(iter(later))}' was renamed or added"):
+        require_stable_names(with_history(tmp_path / "changed", {"a": 2}, later))

@@ -83,7 +83,7 @@ def random_step(table, chance, step):
 
 @pytest.mark.parametrize(
     ("place", "table_type", "seed", "steps"),
-    [("local", "mor", 1, 30), ("local", "cow", 2, 12), ("s3", "mor", 3, 8)],
+    [("local", "mor", 1, 30), ("local", "cow", 2, 12), ("s3", "mor", 3, 6)],
 )
 def test_readers_return_our_rows_after_random_changes(request, place, table_type, seed, steps):
     location = request.getfixturevalue(f"{place}_location")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import orjson
 import polars as pl
 
 from lakehouse.connectors.importing.source import Source, reader_options
@@ -13,7 +14,7 @@ from lakehouse.format.partition_spec import Range
 from timeline import Storage
 
 _BATCH_ROWS = 65_536
-_META = "_hoodie_"
+_SCHEMAS = ".hoodie/.schema"
 _DATE_FORMATS = (
     "hoodie.keygen.timebased.output.dateformat",
     "hoodie.deltastreamer.keygen.timebased.output.dateformat",
@@ -25,20 +26,20 @@ def open_hudi(storage: Storage, wanted: Sequence[str]) -> Source:
     with needs_extra("hudi"):
         import hudi
 
-    table = hudi.HudiTableBuilder.from_base_uri(storage.uri)
-    table = table.with_storage_options(reader_options(storage)).build()
+    require_stable_names(storage)
+    builder = hudi.HudiTableBuilder.from_base_uri(storage.uri)
+    table = builder.with_storage_options(reader_options(storage)).build()
     config = table.hudi_options()
     stored = frame_from_arrow(table.get_schema_with_meta_fields().empty_table()).schema
     columns = {*table.get_schema().names, *wanted}
     schema = pl.Schema({name: dtype for name, dtype in stored.items() if name in columns})
     # "day:TIMESTAMP" with a custom key generator.
     fields = [each.partition(":") for each in _names(config, "hoodie.table.partition.fields")]
-    partition_columns = [name for name, _, _ in fields]
 
     def frames(names: list[str]) -> Iterator[pl.DataFrame]:
         # A table object stays on the timeline that it loaded.
-        for batch in table.read_stream(hudi.HudiReadOptions().with_batch_size(_BATCH_ROWS)):
-            yield conformed(batch, schema, names, partition_columns)
+        stream = table.read_stream(hudi.HudiReadOptions().with_batch_size(_BATCH_ROWS))
+        return (frame_from_arrow(batch.select(names)) for batch in stream)
 
     levels, notes = partitioning(config, {name: kind for name, _, kind in fields}, schema)
     return Source(
@@ -47,7 +48,7 @@ def open_hudi(storage: Storage, wanted: Sequence[str]) -> Source:
         key=_names(config, "hoodie.table.recordkey.fields"),
         precombine=_names(config, "hoodie.table.ordering.fields", "hoodie.table.precombine.field"),
         partition_by=levels,
-        partition_columns=partition_columns,
+        partition_columns=[name for name, _, _ in fields],
         table_type="mor" if table.is_mor else "cow",
         notes=notes,
     )
@@ -80,23 +81,29 @@ def _names(config: Mapping[str, str], *options: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def conformed(
-    batch: Any, schema: pl.Schema, names: list[str], partition_columns: list[str]
-) -> pl.DataFrame:
-    """A batch has the columns of its file, which may be older than the table's schema."""
-    present = set(batch.schema.names)
-    missing = [name for name in names if name not in present]
-    unknown = sorted(name for name in present if name not in schema and not name.startswith(_META))
-    for name in missing:
-        if name in partition_columns:
-            raise DataError(f"the partition column {name!r} is in the folder names only")
-        if unknown:
+def require_stable_names(storage: Storage) -> None:
+    """With schema-on-read Hudi finds columns by id, but the `hudi` package goes by name.
+
+    It would give nulls for a renamed column, and old values for a name that was used again.
+    """
+    commits = [name for name in storage.children(_SCHEMAS) if name.endswith(".schemacommit")]
+    if not commits:
+        return
+    history = orjson.loads(storage.read(f"{_SCHEMAS}/{max(commits)}"))["schemas"]
+    ids: dict[tuple[int, str], int] = {}
+    names: dict[int, str] = {}
+    for parent, name, id in (field for schema in history for field in _fields(schema, -1)):
+        if ids.setdefault((parent, name), id) != id or names.setdefault(id, name) != name:
             raise DataError(
-                f"a file has {unknown[0]!r} and lacks {name!r}. If that is a rename, the hudi "
-                "package cannot follow it: export the table to Parquet, and import that"
+                f"column {name!r} was renamed or added again, which the hudi package cannot "
+                "follow: export the table to Parquet with Spark, and import that"
             )
-    frame = frame_from_arrow(batch.select([name for name in names if name in present]))
-    added = (pl.lit(None, schema[name]).alias(name) for name in missing)
-    frame = frame.with_columns(added).select(names) if missing else frame
-    wanted = pl.Schema({name: schema[name] for name in names})
-    return frame if frame.schema == wanted else frame.cast(wanted)
+
+
+def _fields(kind: Any, parent: int) -> Iterator[tuple[int, str, int]]:
+    if isinstance(kind, dict):
+        for field in kind.get("fields", ()):
+            yield parent, field["name"], field["id"]
+            yield from _fields(field["type"], field["id"])
+        for part in ("element", "value"):
+            yield from _fields(kind.get(part), parent)

@@ -65,7 +65,7 @@ def check_files(view: View) -> None:
 
 
 def _reads_alike(column: Column, before: pl.DataType) -> bool:
-    return _PLAIN.get(type(before)) == _type(column, column.dtype)
+    return bool(_PLAIN.get(type(before)) == _type(column, column.dtype))
 
 
 def statistics_string(file: DataFile, columns: Sequence[Statistics]) -> str:

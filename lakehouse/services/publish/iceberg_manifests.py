@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyiceberg.manifest import (
     DataFile,
     DataFileContent,
@@ -34,7 +34,10 @@ _SMALL_MANIFESTS = 8  # This many of one kind merge.
 _PATH_ID, _POSITION_ID = 2147483546, 2147483545
 _DELETE_SCHEMA = pa.schema(
     pa.field(name, kind, False, {"PARQUET:field_id": str(id)})
-    for name, kind, id in (("file_path", pa.string(), _PATH_ID), ("pos", pa.int64(), _POSITION_ID))
+    for name, kind, id in (
+        ("file_path", pa.large_string(), _PATH_ID),
+        ("pos", pa.int64(), _POSITION_ID),
+    )
 )
 
 
@@ -132,7 +135,7 @@ class Manifests:
     def _delete_file(self, data_path: str) -> DataFile:
         """One for each data file, which its bounds name in full: readers then open no other."""
         target, path = self.io.uri(data_path), self.new_path(DELETES, "parquet")
-        dead = pa.array(positions_of(self._view.masks[data_path].positions), pa.int64())
+        dead = pl.Series(positions_of(self._view.masks[data_path].positions)).cast(pl.Int64)
         data = _encode_deletes(target, dead)
         self.io.storage.write(path, data)
         named = {_PATH_ID: target.encode()}
@@ -153,8 +156,8 @@ class Manifests:
         )
 
 
-def _encode_deletes(target: str, positions: Any) -> bytes:
+def _encode_deletes(target: str, positions: pl.Series) -> bytes:
     buffer = io.BytesIO()
-    table = pa.table([pa.repeat(target, len(positions)), positions], schema=_DELETE_SCHEMA)
-    pq.write_table(table, buffer, compression="zstd", use_dictionary=["file_path"])
+    rows = pl.select(file_path=pl.lit(target), pos=positions)
+    rows.write_parquet(buffer, compression_level=1, arrow_schema=_DELETE_SCHEMA)
     return buffer.getvalue()

@@ -8,7 +8,6 @@ import orjson
 from pyiceberg.manifest import read_manifest_list, write_manifest_list
 from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
 from pyiceberg.table.metadata import TableMetadataV2
-from pyiceberg.table.snapshots import Operation, Snapshot, SnapshotLogEntry, Summary
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from lakehouse.services.publish.iceberg import INDEX, METADATA, ROOT, Index
@@ -50,32 +49,32 @@ def write_metadata(
 
     now = max(clock.now() // 1000, previous.last_updated_ms + 1 if previous else 0)
     summary = {**stamp, INDEX: index_path, **_totals(view)}
-    snapshot = Snapshot(
-        snapshot_id=snapshot_id,
-        parent_snapshot_id=parent_id,
-        sequence_number=number,
-        timestamp_ms=now,
-        manifest_list=output.location,
-        summary=Summary(Operation.OVERWRITE, **summary),
-        schema_id=schema.schema_id,
-    )
-    metadata = TableMetadataV2(
-        location=location,
-        table_uuid=uuid.UUID(view.snapshot.objects.table_id),
-        last_updated_ms=now,
-        last_sequence_number=number,
-        last_column_id=max(schema.highest_field_id, previous.last_column_id if previous else 0),
-        schemas=[schema],
-        current_schema_id=schema.schema_id,
-        partition_specs=[UNPARTITIONED_PARTITION_SPEC],
-        last_partition_id=_NO_PARTITION_FIELD,
-        sort_orders=[UNSORTED_SORT_ORDER],
-        properties=_PROPERTIES,
-        current_snapshot_id=snapshot_id,
-        snapshots=[snapshot],
-        snapshot_log=[SnapshotLogEntry(snapshot_id=snapshot_id, timestamp_ms=now)],
-    )
-    return metadata.model_dump_json().encode()
+    logged = {"snapshot-id": snapshot_id, "timestamp-ms": now}
+    snapshot = {
+        **logged,
+        "parent-snapshot-id": parent_id,
+        "sequence-number": number,
+        "manifest-list": output.location,
+        "summary": {"operation": "overwrite", **summary},
+        "schema-id": schema.schema_id,
+    }
+    body = {
+        "location": location,
+        "table-uuid": uuid.UUID(view.snapshot.objects.table_id),
+        "last-updated-ms": now,
+        "last-sequence-number": number,
+        "last-column-id": max(schema.highest_field_id, previous.last_column_id if previous else 0),
+        "schemas": [schema],
+        "current-schema-id": schema.schema_id,
+        "partition-specs": [UNPARTITIONED_PARTITION_SPEC],
+        "last-partition-id": _NO_PARTITION_FIELD,
+        "sort-orders": [UNSORTED_SORT_ORDER],
+        "properties": _PROPERTIES,
+        "current-snapshot-id": snapshot_id,
+        "snapshots": [snapshot],
+        "snapshot-log": [logged],
+    }
+    return TableMetadataV2.model_validate(body).model_dump_json().encode()
 
 
 def _totals(view: View) -> dict[str, str]:

@@ -64,7 +64,8 @@ def metrics(
     """The statistics of a manifest entry."""
 
     def bounds(pairs: Iterator[tuple[int, Any]]) -> dict[int, bytes]:
-        return {id: to_bytes(schema.find_type(id), v) for id, v in pairs if v is not None}
+        kind: Any = schema.find_type
+        return {id: to_bytes(kind(id), value) for id, value in pairs if value is not None}
 
     return {
         "value_counts": {each.column.id: file.rows for each in columns},

@@ -6,7 +6,7 @@ from lakehouse.errors import DefinitionError
 from lakehouse.format.schema import Column
 
 _REWRITE = "`lakehouse compact --full`"
-_WIDER = {pl.UInt32: "Int64", pl.UInt64: "Decimal(20, 0)", pl.Float16: "Float32"}
+_WIDER: dict[type, str] = {pl.UInt32: "Int64", pl.UInt64: "Decimal(20, 0)", pl.Float16: "Float32"}
 
 
 def no_such_type(format: str, column: Column, dtype: pl.DataType) -> DefinitionError:
