@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -77,10 +78,10 @@ def sql(
 def _read(file: Path | None) -> str:
     from lakehouse.sql.refusals import MAX_CHARACTERS
 
-    with typer.open_file(str(file or "-"), encoding="utf-8-sig") as text:
+    with sys.stdin.buffer if file is None or str(file) == "-" else file.open("rb") as stream:
         try:
             # One more than the limit, so that the session refuses it.
-            return str(text.read(MAX_CHARACTERS + 1))
+            return TextIOWrapper(stream, "utf-8-sig").read(MAX_CHARACTERS + 1)
         except UnicodeDecodeError:
             raise DefinitionError(f"{file or 'Standard input'} is not UTF-8 text") from None
 

@@ -33,6 +33,8 @@ _BIT_OPERATORS: tuple[tuple[TokenType, type[exp.Expr]], ...] = (
 class _Tokenizer(Spark.Tokenizer):
     # sqlglot would take the rest of a SHOW or CALL as one string.
     COMMANDS: ClassVar[set[TokenType]] = set()
+    # Two quotes inside a string stand for one, where sqlglot would join two strings.
+    STRING_ESCAPES: ClassVar[list[str]] = ["\\", "'", '"']
 
 
 def statements(text: str) -> list["Reader"]:
@@ -54,11 +56,16 @@ def _tokenize(text: str) -> list[Token]:
         raise too_large("characters", MAX_CHARACTERS)
     try:
         text.encode()
-        return _Tokenizer(_DIALECT).tokenize(text)
+        tokens = _Tokenizer(_DIALECT).tokenize(text)
     except UnicodeEncodeError as error:
         raise DefinitionError(f"Character {error.start + 1} is not valid Unicode") from None
     except TokenError as error:
         raise DefinitionError(f"Syntax error: {error.__cause__ or 'unclosed comment'}") from None
+    for token in tokens:
+        # Spark has no literals such as 0x10: that is a name.
+        if token.token_type is TokenType.HEX_STRING and text[token.start] == "0":
+            token.token_type, token.text = TokenType.VAR, text[token.start : token.end + 1]
+    return tokens
 
 
 def _split(tokens: list[Token]) -> Iterator[list[Token]]:

@@ -143,7 +143,8 @@ class Generator:
         rest = f"FROM {source} WHERE {self.condition(tables)}"
         match self.pick(["plain", "plain", "grouped", "grouped", "window", "set", "nested"]):
             case "plain":
-                query = f"SELECT {self.pick(['', 'DISTINCT'])} {', '.join(self.values(tables, 3))} {rest}"
+                items = ", ".join(self.values(tables, 3))
+                query = f"SELECT {self.pick(['', 'DISTINCT'])} {items} {rest}"
                 order = ", ".join(self._direction(n) for n in self.random.sample("123", 3))
                 return query + self.pick(["", f" ORDER BY {order} LIMIT 5 OFFSET 1"])
             case "grouped":

@@ -204,3 +204,7 @@ SELECT g, (SELECT count(*) FROM t b WHERE b.g = t.g GROUP BY b.g), (SELECT count
 @ k, sum(f) over (order by k rows 1 preceding), avg(f) over (order by k rows between 1 preceding and current row), max(d) over (order by k rows 1 preceding), min(day) over (order by k), stddev(i) over (order by k rows 1 preceding) > 1, sum(d) over (order by k rows between 9 following and 10 following), max(f) over (order by k rows 1 preceding)
 SELECT sum(x) over (order by n rows 1 preceding) FROM VALUES (1, 1e300), (2, 0.1D), (3, 0.2D), (4, 0.4D) v(n, x)
 1 + 2 || 3, 2 * 3 || 4, - 2 * - 3, not 1 = 2, 1 < 2 = true, 5 - -2, ! true
+'it''s', "say ""hi""", '''', '', 'a''''b', 'x"y', "x''y", 'x""y', 'a\\''b'
+0x10
+timestamp'2020-01-31' - interval 1 day 2 hours, timestamp'2020-01-31' - interval 1 day - interval 2 hours, timestamp'2020-01-31' + interval -1 day 2 hours
+SELECT count(*) FROM t GROUP BY

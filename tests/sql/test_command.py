@@ -15,7 +15,7 @@ SCRIPT = "CREATE TABLE t (id INT PRIMARY KEY, v STRING); INSERT INTO t VALUES (1
 def test_statements_run_on_any_storage_with_only_rows_on_stdout(location):
     arguments = ("sql", location.uri, f"{SCRIPT} SELECT * FROM t; SELECT 2 AS n", "--format", "csv")
     result = run(*arguments, *storage_flags(location))
-    assert result.stdout.splitlines() == ["id,v", "1,é;", "n", "2"]
+    assert result.stdout.splitlines() == ["id,v", '1,"é;"', "n", "2"]
     assert result.stderr == "1 row, version 1\n"
 
 

@@ -1,4 +1,4 @@
-"""Whatever the text, a statement runs or fails with one of our errors. SQL_SEEDS=200 runs longer."""
+"""Any text runs, or fails with one of our errors. SQL_SEEDS=200 makes a longer run."""
 
 import os
 import random

@@ -10,8 +10,10 @@ from lakehouse.sql import compile_condition, refusals
 @pytest.fixture
 def table(catalog):
     catalog.sql("""
-        CREATE TABLE t (id BIGINT PRIMARY KEY, n SMALLINT COMMENT 'count') PARTITIONED BY (p STRING, d DATE);
-        INSERT INTO t VALUES (1, 1, 'a', '2024-01-01'), (2, 2, 'b', '2024-01-02'), (3, 3, null, '2024-01-02')
+        CREATE TABLE t (id BIGINT PRIMARY KEY, n SMALLINT COMMENT 'count')
+        PARTITIONED BY (p STRING, d DATE);
+        INSERT INTO t VALUES (1, 1, 'a', '2024-01-01'), (2, 2, 'b', '2024-01-02'),
+          (3, 3, null, '2024-01-02')
     """)
     return catalog.table("t")
 
@@ -89,6 +91,12 @@ def test_a_fault_is_raised_when_the_rows_are_collected_and_shows_the_value(catal
     )
 
 
+def test_a_map_whose_keys_do_not_cast_is_a_fault(rows):
+    assert rows("SELECT try_cast(map('a', 1, '2', 2) AS MAP<INT, INT>)") == [(None,)]
+    with pytest.raises(lh.DataError, match="Cannot cast"):
+        rows("SELECT cast(map('a', id) AS MAP<INT, INT>) FROM range(2)")
+
+
 def test_a_condition_compiles_to_a_polars_expression():
     frame = pl.DataFrame({"n": [0, 5, 20]})
     assert frame.filter(compile_condition("N <> 0 AND 10 / n > 1", frame.schema)).rows() == [(5,)]
@@ -122,6 +130,7 @@ def test_statements_before_an_error_stay_committed(catalog, table, rows):
         ("SELECT p COLLATE UTF8_LCASE FROM t", "COLLATE"),
         ("SELECT p RLIKE '(?<=a)b' FROM t", "regular expression"),
         ("SELECT date_format(d, 'QQQ') FROM t", "QQQ"),
+        ("SELECT to_date(p, 'yyyy a') FROM t", "'a' without 'h'"),
         ("SELECT collect_list(n ORDER BY id) FROM t", "ORDER BY"),
         ("SELECT sum(n) OVER (ORDER BY id ROWS 1 PRECEDING EXCLUDE TIES) FROM t", "EXCLUDE"),
         ("SELECT n > ALL (SELECT 1) FROM t", "ALL"),

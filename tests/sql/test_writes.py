@@ -12,7 +12,8 @@ START = [(1, 5, "a", "x"), (2, 5, "b", "x"), (3, 5, "c", "y"), (4, 5, "d", None)
 @pytest.fixture
 def table(catalog):
     catalog.sql("""
-        CREATE TABLE t (id INT, ts BIGINT, v STRING DEFAULT 'new') USING hudi PARTITIONED BY (p STRING)
+        CREATE TABLE t (id INT, ts BIGINT, v STRING DEFAULT 'new') USING hudi
+        PARTITIONED BY (p STRING)
         OPTIONS (type 'mor', primaryKey 'id', preCombineField 'ts');
         INSERT INTO t VALUES (1, 5, 'a', 'x'), (2, 5, 'b', 'x'), (3, 5, 'c', 'y'), (4, 5, 'd', null)
     """)
@@ -26,7 +27,8 @@ def after(table, rows):
 
 def test_insert_upserts_by_precombine_then_by_position(catalog, table, rows):
     result = catalog.sql(
-        "INSERT INTO TABLE t VALUES (1, 4, 'late', 'x'), (2, 6, 'first', 'x'), (2, 6L, upper('last'), 'z')"
+        "INSERT INTO TABLE t VALUES (1, 4, 'late', 'x'), (2, 6, 'first', 'x'), "
+        "(2, 6L, upper('last'), 'z')"
     )
     assert (result.version, result.rows) == (2, 3)
     assert rows("SELECT * FROM t WHERE id < 3") == [START[0], (2, 6, "LAST", "z")]
@@ -68,7 +70,8 @@ def test_insert_reads_frames_by_position(after, data):
 
 def test_stored_values_are_cast_as_in_spark(catalog, rows):
     assert rows("""
-        CREATE TABLE u (id INT PRIMARY KEY, d DECIMAL(4,1), day DATE, at TIMESTAMP, s STRUCT<a: BIGINT>);
+        CREATE TABLE u (id INT PRIMARY KEY, d DECIMAL(4,1), day DATE, at TIMESTAMP,
+          s STRUCT<a: BIGINT>);
         SET TIME ZONE 'Asia/Tokyo';
         INSERT INTO u VALUES (1.9, 0.25, '2024-01-02', '2024-01-02 09:00:00', struct(1));
         SELECT * FROM u
@@ -99,11 +102,13 @@ def test_types_that_only_polars_has_are_read_and_written(catalog, rows):
         ("INSERT OVERWRITE t PARTITION (p = null) SELECT 9, 0, 'n'", [1, 2, 3]),
         ("INSERT OVERWRITE t PARTITION (p) VALUES (9, 0, 'n', 'y'), (9, 1, 'n', null)", [1, 2]),
         (
-            "SET hoodie.datasource.overwrite.mode = DYNAMIC; INSERT OVERWRITE t SELECT 9, 0, 'n', 'y'",
+            "SET hoodie.datasource.overwrite.mode = DYNAMIC;"
+            "INSERT OVERWRITE t SELECT 9, 0, 'n', 'y'",
             [1, 2, 4],
         ),
         (
-            "SET spark.sql.sources.partitionOverwriteMode=static; INSERT OVERWRITE t PARTITION (p) SELECT 9, 0, 'n', 'y'",
+            "SET spark.sql.sources.partitionOverwriteMode=static;"
+            "INSERT OVERWRITE t PARTITION (p) SELECT 9, 0, 'n', 'y'",
             [],
         ),
         ("INSERT INTO t REPLACE WHERE id > 2 SELECT 9, 0, 'n', 'y'", [1, 2]),
@@ -144,6 +149,17 @@ def test_update_reads_the_old_row_and_may_lower_the_precombine_value(after):
     assert after("UPDATE t SET v = DEFAULT, ts = (SELECT sum(ts) FROM t)")[0] == (1, 19, "new", "a")
 
 
+def test_an_assigned_condition_needs_no_brackets(rows):
+    assert rows("""
+        CREATE TABLE u (id INT PRIMARY KEY, a BOOLEAN, b BOOLEAN, c BOOLEAN);
+        INSERT INTO u (id) VALUES (1);
+        UPDATE u SET a = id > 5 OR id = 1, b = id IS NULL;
+        MERGE INTO u USING range(2) s ON u.id = s.id
+        WHEN MATCHED THEN UPDATE SET c = s.id = 1 AND NOT b;
+        SELECT * FROM u
+    """) == [(1, True, False, True)]
+
+
 def test_update_sets_fields_of_a_struct(rows):
     assert rows("""
         CREATE TABLE u (id INT PRIMARY KEY, s STRUCT<a: INT, b: STRUCT<c: INT, d: INT>>);
@@ -162,7 +178,8 @@ def test_rows_that_were_replaced_or_do_not_match_cannot_fail_a_statement(catalog
 
 def test_merge_applies_each_rows_first_clause_in_one_commit(table, after):
     assert after("""
-        MERGE INTO t USING (VALUES (1, 'del'), (2, 'up'), (7, 'in'), (8, 'skip')) s(id, op) ON s.id = t.id
+        MERGE INTO t USING (VALUES (1, 'del'), (2, 'up'), (7, 'in'), (8, 'skip')) s(id, op)
+        ON s.id = t.id
         WHEN MATCHED AND op = 'del' THEN DELETE
         WHEN MATCHED THEN UPDATE SET id = s.id, v = op, ts = 0
         WHEN NOT MATCHED AND op = 'in' THEN INSERT (t.id, ts) VALUES (id, 1)

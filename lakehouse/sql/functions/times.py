@@ -210,6 +210,8 @@ def _parse(call: Call, value: Value, pattern: Value | None, dtype: pl.DataType) 
         return cast(call.stage, value, dtype)
     text = call.coerce(value, t.STRING).expr
     layout, accepted = _translate(call, pattern, parsing=True)
+    if "%p" in layout and not re.search("%-?I", layout):
+        raise unsupported(f"'a' without 'h' in the pattern of {call.name}")
     # Polars needs every field, so those that the pattern lacks are added with Java's defaults.
     defaults = {"Y": "1970", "mbB": "01", "d": "01", "HI": "00", "M": "00", "S": "00"}
     defaults |= {"p": "AM"} if re.search("%-?I", layout) else {}

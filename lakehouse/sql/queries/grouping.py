@@ -167,6 +167,8 @@ def _grouping_sets(
         parts = [
             suffix if suffix.expressions else type(suffix)(expressions=[p.copy() for p in parts])
         ]
+    if not parts:
+        raise DefinitionError("GROUP BY needs an expression")
     sets: list[GroupingSet] = [[]]
     for part in parts:
         sets = [a + b for a, b in product(sets, _alternatives(part))]

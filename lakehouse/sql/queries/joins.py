@@ -55,7 +55,8 @@ def join(
         keep_where(sides[index], local)
         rest = [node for node in rest if not any(node is other for other in local)]
 
-    left_on, right_on = [], []
+    left_on: list[str] = []
+    right_on: list[str] = []
     for pair in keyed.values():
         values = [side.stored_value(node) for side, node in zip(sides, pair, strict=True)]
         dtype = comparison_type([value.dtype for value in values], "=")

@@ -43,8 +43,8 @@ def domain_of(outer: Compiler, select: exp.Select, own: Relation, nested: bool) 
     if source is None or not ids.keys() <= set(source.collect_schema()):
         source = outer.before_subqueries = outer.frame
     frame = source.select(pl.col(old).alias(new) for old, new in ids.items()).unique()
-    columns = tuple(replace(c, id=ids[c.id]) for c in visible if c.id in ids)
-    return Relation(frame, columns, tuple(ids.items()))
+    copies = tuple(replace(c, id=ids[c.id]) for c in visible if c.id in ids)
+    return Relation(frame, copies, tuple(ids.items()))
 
 
 def subquery_value(outer: Compiler, node: exp.Expr, plan: Callable[[exp.Expr], Relation]) -> Value:

@@ -66,7 +66,8 @@ def table_changes(env: Environment, arguments: list[exp.Expr]) -> pl.LazyFrame:
     form = str(env.constant(arguments[1], "The form of hudi_table_changes")).lower()
     if form not in ("latest_state", "cdc"):
         raise DefinitionError(f"hudi_table_changes takes 'latest_state' or 'cdc', not {form!r}")
-    start, end = (*(point(env, node) for node in arguments[2:]), None)[:2]
+    start = point(env, arguments[2])
+    end = point(env, arguments[3]) if arguments[3:] else None
     if _is_before_creation(table, start):
         rows = table.scan(as_of=end)
         return rows.with_columns(pl.lit("insert").alias(_CHANGE_TYPE)) if form == "cdc" else rows
@@ -78,7 +79,7 @@ def table_changes(env: Environment, arguments: list[exp.Expr]) -> pl.LazyFrame:
     )
 
 
-def _is_before_creation(table: Table, start: int | datetime | str | None) -> bool:
+def _is_before_creation(table: Table, start: int | datetime | str) -> bool:
     if isinstance(start, datetime):
         first = table.history().row(0, named=True)
         return bool(first["version"] == 0 and start < first["time"])

@@ -1,5 +1,7 @@
 """The statements that sqlglot parses whole: queries, INSERT, UPDATE, DELETE and MERGE."""
 
+from collections.abc import Callable
+
 import polars as pl
 from sqlglot import exp
 
@@ -13,11 +15,16 @@ from lakehouse.sql.workspace import Result
 
 QUERY_OPENINGS = ("SELECT", "WITH", "VALUES", "(")
 OPENINGS = (*QUERY_OPENINGS, "INSERT", "UPDATE", "DELETE", "MERGE")
+_WRITES: dict[type[exp.Expr], Callable[[Environment, exp.Expr], Result]] = {
+    exp.Insert: insert,
+    exp.Update: update,
+    exp.Delete: delete,
+    exp.Merge: merge,
+}
 
 
 def run(env: Environment, node: exp.Expr) -> Result:
-    writes = {exp.Insert: insert, exp.Update: update, exp.Delete: delete, exp.Merge: merge}
-    if write := writes.get(type(node)):
+    if write := _WRITES.get(type(node)):
         return write(with_common_tables(env, node), node)
     return presented(env, env.query(node).named())
 

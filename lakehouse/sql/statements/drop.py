@@ -16,7 +16,8 @@ def drop_table(env: Environment, reader: Reader) -> None:
     reader.finish()
     name = table_name(path)
     # As in Spark, a view hides the table of its name, and is what goes.
-    if len(path) == 1 and env.workspace.views.pop(name.lower(), None):
+    if len(path) == 1 and name.lower() in env.workspace.views:
+        del env.workspace.views[name.lower()]
         return
     if stored := env.workspace.stored_name(name):
         env.workspace.catalog.drop_table(stored)

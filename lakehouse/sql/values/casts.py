@@ -108,7 +108,7 @@ def _count(expr: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if isinstance(dtype, pl.Map):
         return _count(expr.map.entries(), pl.List(entry_type(dtype)))
     if parts:
-        return expr.list.eval(_count(pl.element(), parts[0])).list.sum()
+        return expr.list.eval(_count(pl.element(), parts[0])).list.sum().fill_null(0)
     return expr.is_not_null().cast(t.BIGINT)
 
 
@@ -153,7 +153,9 @@ def _convert_nested(expr: pl.Expr, source: pl.DataType, target: pl.DataType, zon
         return pl.when(expr.is_not_null()).then(pl.struct(fields))
     if isinstance(target, pl.Map):
         entry = _convert(pl.element(), entry_type(source), entry_type(target), zone)
-        return expr.map.entries().list.eval(entry).list.to_map()
+        entries = expr.map.entries().list.eval(entry)
+        keyed = entries.list.filter(pl.element().struct[0].is_not_null()).list.to_map()
+        return pl.when(keyed.map.len() == expr.map.len()).then(keyed)
     return expr.list.eval(_convert(pl.element(), *parts[0], zone))
 
 
