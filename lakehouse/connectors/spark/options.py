@@ -83,9 +83,9 @@ class Options:
     def where(self, schema: Schema) -> pl.Expr | None:
         if (text := self.given.get("where")) is None:
             return None
-        from lakehouse.connectors.spark.condition import parse  # sqlglot is slow to import.
+        from lakehouse.sql import compile_condition  # sqlglot is slow to import.
 
-        return parse(text, schema.types, self.registration.zone)
+        return compile_condition(text, schema.types, self.registration.zone)
 
 
 def _is_number(text: str) -> bool:
