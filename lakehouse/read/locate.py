@@ -16,7 +16,7 @@ from lakehouse.read.filescan import ROW, FileScan
 
 _KEY_INDEX = f"{PRIVATE}key"
 _TEXT = (pl.String, pl.Binary)
-_ROWS_PER_READ = 3_500_000
+_ROWS_PER_READ = 2_000_000
 _SEARCH_ADVANTAGE = 6  # One binary search costs about as much as hashing this many keys.
 _SMALL_FILE_ROWS = 4096  # Below this, a call for each file costs more than its rows.
 
@@ -193,7 +193,7 @@ class _Finder:
         self.rows.append(at[hits] + self.scan.starts[index])
         keys = place.keys
         self.indices.append(hits + keys.start if isinstance(keys, slice) else keys[hits])
-        self.values.append(nearest[hits])
+        self._keep_values(nearest, hits)
 
     def _join(self, indices: list[int], entries: pl.LazyFrame) -> None:
         """`entries` number the rows of the files at `indices`."""
@@ -203,4 +203,9 @@ class _Finder:
         shift = self.scan.starts[indices] - part.starts[:-1]
         self.rows.append(rows + shift[part.file_of(rows)])
         self.indices.append(matches[_KEY_INDEX].to_numpy().astype(np.int64))
-        self.values.append(matches)
+        self._keep_values(matches, slice(None))
+
+    def _keep_values(self, entries: pl.DataFrame, hits: Indices | slice) -> None:
+        # Not the keys: gathered text would keep every file's key column in memory.
+        if ordering := self.snapshot.definition.ordering:
+            self.values.append(entries[ordering][hits])
