@@ -18,6 +18,7 @@ _KEY_INDEX = f"{PRIVATE}key"
 _TEXT = (pl.String, pl.Binary)
 _ROWS_PER_READ = 2_000_000
 _SEARCH_ADVANTAGE = 6  # One binary search costs about as much as hashing this many keys.
+_FEW_KEYS = 256  # Fewer than one for this many rows.
 _SMALL_FILE_ROWS = 4096  # Below this, a call for each file costs more than its rows.
 
 
@@ -155,8 +156,7 @@ class _Finder:
         objects, shape = self.snapshot.objects, _shape(self.snapshot.definition)
         entries = {i: objects.cached((each.file.path, shape)) for i, each in places.items()}
         absent = [i for i, frame in entries.items() if frame is None]
-        # For a few keys, read only the row groups that their statistics point to.
-        sparse = [i for i in absent if 4 * places[i].count * ROW_GROUP_ROWS < places[i].file.rows]
+        sparse = [i for i in absent if self._filters_in_scan(places[i])]
         if sparse:
             part = self._part(sparse)
             self._join(sparse, part.lazy([*self.columns, ROW], key_filters(self.keys)))
@@ -180,6 +180,16 @@ class _Finder:
         if hashed:
             frames = pl.concat([entries[i] for i in hashed], rechunk=False)
             self._join(hashed, frames.lazy().with_row_index(ROW))
+
+    def _filters_in_scan(self, place: Candidate) -> bool:
+        """That skips row groups and holds nothing, but leaves nothing for the next search."""
+        objects, file = self.snapshot.objects, place.file
+        if 4 * place.count * ROW_GROUP_ROWS < file.rows:
+            return True
+        # Many handles read once, so for few keys a file is loaded only when it is wanted again.
+        first_time = not objects.cached((file.path, "searched"))
+        objects.remember((file.path, "searched"), True, 0)
+        return first_time and place.count * _FEW_KEYS < file.rows
 
     def _part(self, indices: list[int]) -> FileScan:
         return FileScan(self.snapshot.unmasked(), [self.scan.files[i] for i in indices])
