@@ -1,7 +1,7 @@
 """A table in storage: hands out its snapshots, and appends to its timeline."""
 
 import threading
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from lakehouse.errors import CorruptionError, DefinitionError, NotFoundError
@@ -124,7 +124,3 @@ def open_timeline(storage: Storage) -> Timeline:
         return Timeline.open(storage)
     except Missing:
         raise NotFoundError("there is no table here") from None
-
-
-def as_datetime(time: int) -> datetime:
-    return EPOCH + timedelta(microseconds=time)
