@@ -437,8 +437,9 @@ def test_clean_spares_the_published_version_until_the_next(tmp_path, format):
 
 @each_format
 def test_clean_leaves_no_erased_value_in_the_metadata(tmp_path, format):
-    table = loaded(tmp_path)
+    table = loaded(tmp_path, partition_by="value")
     table.upsert(rows([99], "zz-secret"))
+    table.compact(full=True)
     for id in range(11):  # Past a Delta checkpoint.
         table.delete([id])
         table.publish(format)

@@ -5,6 +5,7 @@ so the log is written here.
 """
 
 import os
+import posixpath
 import re
 import uuid
 from typing import Any
@@ -12,7 +13,7 @@ from urllib.parse import quote
 
 import orjson
 
-from lakehouse.format.names import PUBLISHED, written_at
+from lakehouse.format.names import PUBLISHED, SHARED_LOGS, written_at
 from lakehouse.services.publish import delta_vectors
 from lakehouse.services.publish.delta_schema import (
     NO_ZONE,
@@ -28,7 +29,7 @@ from lakehouse.services.publish.delta_state import (
 )
 from lakehouse.services.publish.log import READ_ONLY, Log
 from lakehouse.services.publish.view import View
-from timeline import Storage, clock
+from timeline import Exists, Storage, clock
 
 # A writer must refuse a table with a writer feature that it does not know.
 _READ_ONLY_FEATURE = "lakehouseReadOnly"
@@ -73,6 +74,8 @@ class DeltaLog(Log):
 
     def expire(self, oldest: int, newest: int) -> None:
         state = self._state(oldest)
+        if oldest == newest and self._supersede_erasure(newest, state):
+            oldest = newest = newest + 1
         if oldest and not self.storage.exists(self._checkpoint_path(oldest)):
             self._checkpoint(oldest, state)
         kept = {self._commit_path(oldest), self._checkpoint_path(oldest)}
@@ -81,6 +84,20 @@ class DeltaLog(Log):
         vectors = filter(None, (add.get("deletionVector") for add in adds))
         used = set(map(delta_vectors.path_of, vectors))
         self._delete_unused(delta_vectors.FOLDER, delta_vectors.NUMBERED, oldest, used)
+
+    def _supersede_erasure(self, number: int, state: State) -> bool:
+        """Appends an empty commit if this one names a folder, and so a value, that is gone."""
+        commit = self.storage.read(self._commit_path(number))
+        first, *actions = map(orjson.loads, commit.splitlines())
+        removed = {posixpath.dirname(a["remove"]["path"]) for a in actions if "remove" in a}
+        if removed <= {"", SHARED_LOGS, *map(posixpath.dirname, state.adds)}:
+            return False
+        first["commitInfo"]["timestamp"] = clock.now() // 1000
+        try:
+            self.storage.create(self._commit_path(number + 1), orjson.dumps(first) + b"\n")
+        except Exists:
+            return False
+        return True
 
     def _definition(self, state: State, view: View) -> list[Action]:
         schema = schema_string(view.snapshot.definition.schema)
