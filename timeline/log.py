@@ -80,7 +80,12 @@ class Timeline:
     def newest(self, known: Instant | None = None) -> Instant:
         """The newest commit in a listing, or `known` if the listing lags behind it."""
         began = clock.now()
-        instant = self._first_listed(known)
+        try:
+            instant = self._first_listed(known)
+        except Missing:
+            if clock.now() - began < clock.DAY:
+                raise
+            return self.newest(known)  # We slept, and what we had listed may have expired.
         self._listed = began
         return instant
 
