@@ -11,7 +11,7 @@ from timeline import clock
 MASKS = "_masks"
 CHECKPOINTS = "_checkpoints"
 DELETES = "_deletes"
-SHARED_LOGS = "_logs"
+SHARED_LOGS = "logs"  # Delta allows no data files in folders that start with an underscore.
 # Where `publish` keeps each format's metadata.
 PUBLISHED = {"delta": ("_delta_log", "_delta_vectors"), "iceberg": ("_iceberg",)}
 NULL_FOLDER = "~null"

@@ -16,13 +16,13 @@ from lakehouse.format.masks import NO_ROWS, Masks, bitmap, positions_of
 from lakehouse.format.schema import PRIVATE, Column, Stored
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.fetching import fetch_columns
-from lakehouse.read.unstable import from_frames, is_harmless, project, shielded
+from lakehouse.read.unstable import at_rows, from_frames, is_harmless, project, shielded
 
 ROW = f"{PRIVATE}row"  # A row's number in a FileScan: its files' positions, end to end.
 
 _DELETED_AT = Column(0, (Stored(0, DELETED_AT, pl.Int64()),))
 _ROWS_PER_SCAN = 2**28  # Polars counts rows in 32 bits.
-_SPARSE = 8192  # With fewer than one row in this many, list them, so that row groups are skipped.
+_SPARSE = 32  # With fewer than one row in this many, list them, so that the rest is not decoded.
 
 
 class FileScan:
@@ -126,9 +126,9 @@ class FileScan:
         layout = files[0].layout
         stored = [column.stored_in(layout) for column in columns]
         present = stored if any(stored) else [self._fallback[0].stored_in(layout)]
-        rows = self._source(files, {each.name: each.dtype for each in present if each})
-        rows = rows.with_row_index(ROW)
-        keep = self._keep(first, files, only, pushable)
+        types = {each.name: each.dtype for each in present if each}
+        rows = self._source(files, types).with_row_index(ROW)
+        keep = self._keep(first, files, only, pushable, next(iter(types)))
         if keep is not None:
             rows = rows.filter(keep)
             if filtered and not pushable():
@@ -146,7 +146,12 @@ class FileScan:
         return rows.select(*map(current, columns, stored), number if numbered else ROW)
 
     def _keep(
-        self, first: int, files: list[DataFile], only: Masks | None, pushable: Callable[[], bool]
+        self,
+        first: int,
+        files: list[DataFile],
+        only: Masks | None,
+        pushable: Callable[[], bool],
+        any_column: str,
     ) -> pl.Expr | None:
         masks = self.snapshot.masks if only is None else only
         starts = self.starts[first : first + len(files) + 1] - self.starts[first]
@@ -159,10 +164,12 @@ class FileScan:
         if not marked:
             return None if only is None else pl.lit(False)
         positions, height = np.concatenate(marked), int(starts[-1])
-        # A mask of flags is faster, but then other filters cannot skip row groups.
-        if pushable() or (only is not None and len(positions) * _SPARSE < height):
-            listed = pl.col(ROW).is_in(pl.Series(positions).implode())
-            return ~listed if only is None else listed
+        if only is not None and len(positions) * _SPARSE < height:
+            return at_rows(pl.col(ROW), pl.Series(positions), pl.col(any_column))
+        # A mask of flags is faster, and keeps dead rows from other filters; but then those
+        # cannot skip row groups.
+        if only is None and pushable():
+            return ~pl.col(ROW).is_in(pl.Series(positions).implode())
         flags = np.full(height, only is None)
         flags[positions] = only is not None
         bits = pa.py_buffer(np.packbits(flags, bitorder="little"))

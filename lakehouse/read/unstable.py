@@ -103,6 +103,11 @@ def is_harmless(predicate: pl.Expr) -> bool:
     return True
 
 
+def at_rows(number: pl.Expr, wanted: pl.Series, any_column: pl.Expr) -> pl.Expr:
+    """Polars skips pages only for a filter that mentions a stored column."""
+    return number.is_in(wanted.implode()) & (any_column.is_null() | any_column.is_not_null())
+
+
 def shielded(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Later filters see only these rows. Polars fuses filters, but moves none past a limit."""
     return rows.head(2**32 - 1)
