@@ -62,6 +62,21 @@ def test_a_bad_later_file_writes_and_creates_nothing(uri, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.parametrize(
+    ("flags", "content", "cause"),
+    [
+        ("--op-column op", "id,op\n1,u\n2,x\n", "not an operation"),
+        ("--precombine ts --type ts=double", "id,ts\n1,1.5\n2,NaN\n", "NaN"),
+        ("", f"id,ts\n{'k' * 20_000},1\n", "the limit is"),
+    ],
+    ids=["operation", "precombine", "long key"],
+)
+def test_rows_that_a_new_table_would_refuse_create_nothing(tmp_path, flags, content, cause):
+    result = run("ingest", tmp_path / "new", "--key", "id", *flags.split(), input=content, code=1)
+    assert cause in result.stderr
+    assert not (tmp_path / "new").exists()
+
+
 def test_unknown_columns_are_refused_ignored_or_added(uri):
     content = "id,ts,more\n8,9,1.5\n"
     assert "--unknown-columns" in run("ingest", uri, input=content, code=1).stderr

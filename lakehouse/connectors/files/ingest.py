@@ -9,11 +9,16 @@ from typing import Any, Literal
 import polars as pl
 
 import lakehouse as lh
-from lakehouse.connectors.files.columns import Columns, Target
+from lakehouse.boundary import guarded
+from lakehouse.connectors.files.columns import Target
 from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import fold
 from lakehouse.connectors.files.source import open_source
-from lakehouse.connectors.files.staging import stage
+from lakehouse.connectors.files.staging import Staged, stage
+from lakehouse.format.definition import define
+from lakehouse.write.chunked import rehearse
+from lakehouse.write.inputs import Input
+from lakehouse.write.staging import Operation
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def ingest_files(
     options: ReadOptions,
     op_column: str | None = None,
 ) -> IngestResult:
-    """Nothing is created or written unless every file reads. With `op_column`, rows are changes."""
+    """Bad input creates and writes nothing. With `op_column`, rows are changes."""
     table = _existing(destination, options)
     if table is None:
         target = Target(destination.key, op_column=op_column)
@@ -56,7 +61,7 @@ def ingest_files(
         notes = list(staged.notes)
         created = None
         if table is None:
-            table = _create(destination, staged.columns, options)
+            table = _create(destination, staged, options)
             created = table.schema
             notes += [
                 f"the precombine column {name!r} is text, so 10 orders before 9"
@@ -108,10 +113,9 @@ def _existing(destination: Destination, options: ReadOptions) -> lh.Table | None
     return table
 
 
-def _create(destination: Destination, columns: Columns, options: ReadOptions) -> lh.Table:
-    schema = {
-        name: dtype for name, dtype in columns.schema().items() if name != columns.target.op_column
-    }
+def _create(destination: Destination, staged: Staged, options: ReadOptions) -> lh.Table:
+    columns, op_column = staged.columns, staged.columns.target.op_column
+    schema = {name: dtype for name, dtype in columns.schema().items() if name != op_column}
     if not schema:
         raise lh.DataError("the files hold no rows to take the new table's columns from")
 
@@ -124,13 +128,22 @@ def _create(destination: Destination, columns: Columns, options: ReadOptions) ->
         return [columns.find(name) or name for name in names]
 
     found(list(options.types))
+    key, precombine = found(destination.key), found(destination.precombine) or None
+    table_type, partition_by = destination.table_type or "mor", found(destination.partition_by)
+    # Dropping the table after a refusal instead could take another writer's rows with it.
+    with guarded(destination.uri):
+        rehearse(
+            define(schema, key, precombine, table_type, partition_by, {}, None, {}),
+            Operation("upsert" if op_column is None else "apply_changes", op_column=op_column),
+            Input(list(staged.frames)),
+        )
     return lh.create_table(
         destination.uri,
         schema,
-        primary_key=found(destination.key),
-        precombine=found(destination.precombine) or None,
-        table_type=destination.table_type or "mor",
-        partition_by=found(destination.partition_by),
+        primary_key=key,
+        precombine=precombine,
+        table_type=table_type,
+        partition_by=partition_by,
         storage_options=destination.storage_options,
         single_writer=destination.single_writer,
         exist_ok=True,
