@@ -209,7 +209,10 @@ def stalled_writer_does_not_look_again(patch):
 
 
 def idle_handle_does_not_open_afresh(patch):
-    patch.setattr(log, "_LISTING_INTERVAL", float("inf"))
+    def newest(original, timeline, known=None):
+        return known if known and known.state else original(timeline, known)
+
+    _wrap(patch, log.Timeline, "newest", newest)
 
 
 def lost_reply_counts_as_a_lost_race(patch):

@@ -44,12 +44,13 @@ _ANY = f"{_BLIND} {_READING} {_ERASING} add_column restore savepoint"
 
 @dataclass(frozen=True)
 class Cast:
-    """Each actor draws its steps from one string. The rest are chances of a kind of table."""
+    """An actor draws two steps from its string, or one from each part of it. The rest: chances."""
 
     actors: list
     pending: float = 0.5
     auto_compact: float = 0.3
     cow: float = 0.2
+    pause_at_commit: float = 0.8
 
 
 # A narrow cast reaches a deep race in few steps.
@@ -61,13 +62,15 @@ CASTS = {
     "definitions": Cast([f"{_BLIND} {_READING}", _ALTERING, "compact"]),
     "cleaners": Cast([_ANY, "compact upsert", "clean", f"{_READER} clean verify"]),
     "restores": Cast(["overwrite upsert compact", "restore savepoint", "clean"]),
-    "stalls": Cast([_BLIND, f"{_BLIND} {_READING} compact", "clean", "clean"]),
+    "stalls": Cast(
+        [_BLIND, f"{_BLIND} {_READING} compact", "upsert, upsert compact, clean, clean"],
+        pause_at_commit=0.2,
+    ),
     "everyone": Cast([_ANY, _ANY, f"{_COMPACTOR} repartition", "clean", _READER]),
 }
 _EVERY = lh.Range("part", every=1)
 _PARTITIONINGS = [_EVERY, [_EVERY, lh.Bucket("id", 2)]]
 _MAINTENANCE = ("compaction", "clean", "savepoint")
-_STEPS_PER_ACTOR = 2
 
 
 def seeds_of(cast, end):
@@ -131,14 +134,14 @@ class Simulation:
         for name in ("load", self.random.choice(["upsert", "apply_changes"])):
             self._perform(table, name)
         actors = CASTS[self.cast].actors
-        self.scheduler.run(partial(self._act, actor.split()) for actor in actors)
+        self.scheduler.run(partial(self._act, actor) for actor in actors)
         self._check_the_end()
 
-    def _act(self, names):
+    def _act(self, actor):
         table = lh.open_table(self.uri)
-        for _ in range(_STEPS_PER_ACTOR):
+        for names in actor.split(",") if "," in actor else [actor] * 2:
             self.scheduler.pause(0.5)
-            self._perform(table, self.random.choice(names))
+            self._perform(table, self.random.choice(names.split()))
 
     def _perform(self, table, name):
         if name == "clean" and self.cast in ("stalls", "everyone"):
@@ -189,7 +192,8 @@ class Simulation:
             yield
             return
         call.committing = verb == "create" or (call.committing and path.endswith(".json"))
-        self.scheduler.pause({"create": 0.8, "write": 0.15, "delete": 0.15}.get(verb, 0.04))
+        chances = {"create": CASTS[self.cast].pause_at_commit, "write": 0.15, "delete": 0.15}
+        self.scheduler.pause(chances.get(verb, 0.04))
         fault = None
         strikes = self.random.random() < self.fault_rate
         if strikes and verb in hooks.CHANGING and self.scheduler.in_actor:
