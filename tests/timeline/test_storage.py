@@ -3,11 +3,17 @@
 import errno
 import pickle
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import certifi
+import polars as pl
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
-from timeline import Exists, Missing, StorageFailure, connect, redact
+from tests.safety.proxy import Proxy, refusal
+from timeline import Exists, Missing, Storage, StorageFailure, connect, redact
 
 
 @pytest.fixture
@@ -58,6 +64,62 @@ def test_no_call_expands_a_glob(storage):
 def test_a_missing_bucket_is_a_failure_and_not_a_missing_file(s3_options):
     with pytest.raises(StorageFailure, match="bucket"):
         connect("s3://no-such-bucket/table", s3_options).read("one")
+
+
+def test_the_option_names_of_polars_are_refused_with_the_right_ones(s3_options):
+    with pytest.raises(StorageFailure, match=r"'aws_region' is not.*region_name"):
+        connect("s3://lake/table", s3_options | {"aws_region": "eu-west-1"})
+
+
+@pytest.mark.parametrize("reply", [(400, "MissingContentMD5"), (501, "NotImplemented")])
+def test_a_store_that_refuses_bulk_deletes_gets_single_ones(s3_location, reply):
+    with closing(Proxy(s3_location.options["endpoint_url"])) as proxy:
+        storage = connect(s3_location.uri, s3_location.options | {"endpoint_url": proxy.endpoint})
+        for path in ("t1", "t[1]", "t2"):
+            storage.write(path, b"")
+        proxy.misbehave(lambda request: request.kind == "POST", lambda _: refusal(*reply))
+        storage.delete(["t[1]", "t2", "never"])
+        assert storage.files() == {"t1": 0}
+
+
+@pytest.mark.parametrize("name", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+def test_polars_follows_the_given_endpoint_over_the_environment(s3_location, monkeypatch, name):
+    with closing(Proxy(s3_location.options["endpoint_url"])) as other:
+        monkeypatch.setenv(name, other.endpoint)
+        s3_location.create({"id": pl.Int64}).upsert([{"id": 1}])
+        assert s3_location.open().scan().collect().rows() == [(1,)]
+        assert not other.requests
+
+
+@pytest.mark.parametrize(
+    ("bucket", "options"),
+    [
+        ("lake", {"config_kwargs": {"s3": {"addressing_style": "virtual"}}}),
+        ("lake", {"endpoint_url": "https://127.0.0.1"}),
+        ("lake--use1-az4--x-s3", {}),
+    ],
+)
+def test_what_only_s3fs_can_reach_is_not_left_to_polars(s3_options, monkeypatch, bucket, options):
+    monkeypatch.setenv("AWS_CA_BUNDLE", certifi.where())
+    assert connect(f"s3://{bucket}/t", s3_options | options).native_access() is None
+    assert connect("s3://lake/t", s3_options).native_access() is not None
+
+
+def test_threads_take_turns_on_a_driver_with_one_connection(tmp_path):
+    connection = threading.Lock()
+
+    class OneConnection(LocalFileSystem):
+        protocol = ("sftp", "ssh")
+
+        def pipe_file(self, path, value):
+            assert connection.acquire(blocking=False)
+            time.sleep(0.001)
+            super().pipe_file(path, value)
+            connection.release()
+
+    storage = Storage(OneConnection(), str(tmp_path), "sftp://host/t", {}, True)
+    storage.each(lambda name: storage.write(str(name), b""), range(16))
+    assert len(storage.files()) == 16
 
 
 def test_a_disk_without_hard_links_needs_a_single_writer(tmp_path, monkeypatch):

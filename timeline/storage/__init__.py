@@ -30,6 +30,7 @@ def connect(
             path = os.path.abspath(os.path.expanduser(rest if separator else uri))
             return LocalStorage(fsspec.filesystem("file"), path, path, options, single_writer)
         if protocol in ("s3", "s3a"):
+            _require_s3fs_names(options)
             # With its listing cache, s3fs hides the files of other writers.
             fs = fsspec.filesystem("s3", **{**options, "use_listings_cache": False})
             return S3Storage(fs, rest, uri, options, single_writer)
@@ -39,3 +40,13 @@ def connect(
         return Storage(fs, root, uri, options, single_writer)
     except Exception as error:
         raise StorageFailure(redact(f"cannot use this location: {error}", uri, options)) from None
+
+
+def _require_s3fs_names(options: Mapping[str, Any]) -> None:
+    """s3fs takes the names that Polars and boto3 use, and fails later with a `TypeError`."""
+    for name in options:
+        if name.lower().startswith(("aws_", "region", "access_key", "secret_")):
+            raise ValueError(
+                f"{name!r} is not an option of s3fs. Use key, secret, token, profile, "
+                "endpoint_url or client_kwargs={'region_name': ...}"
+            )

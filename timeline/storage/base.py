@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -22,6 +22,9 @@ R = TypeVar("R")
 _SERVER_CHECKS_CREATE = {"gs", "gcs", "abfs", "az"}
 # Makes check-then-write atomic within this process, which is all that memory:// needs.
 _CREATE_LOCK = threading.RLock()
+# These drivers have one connection, on which threads take each other's replies and hang.
+_ONE_CONNECTION = {"sftp", "ftp"}
+_CONNECTION_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +55,7 @@ class Storage:
         self.options = options
         self.single_writer = single_writer
         self.remote = not self._protocols & {"file", "memory"}
+        self._turn = _CONNECTION_LOCK if self._protocols & _ONE_CONNECTION else nullcontext()
 
     def __str__(self) -> str:
         return redact(self.uri)
@@ -136,7 +140,7 @@ class Storage:
             while path:
                 folders.add(path := posixpath.dirname(path))
         for folder in sorted(folders, reverse=True):
-            with suppress(Exception):
+            with suppress(Exception), self._turn:
                 self._remove_folder(self._full(folder))
 
     @staticmethod
@@ -170,7 +174,8 @@ class Storage:
     @contextmanager
     def _call(self, verb: str, path: str, reading: bool = True) -> Iterator[None]:
         try:
-            yield
+            with self._turn:
+                yield
         except TimelineError:
             raise
         except Exception as error:
@@ -195,6 +200,10 @@ class Storage:
         self.fs.pipe_file(full, data)
 
     def _replace(self, full: str, data: bytes) -> None:
+        if self._protocols & _SERVER_CHECKS_CREATE:
+            # An object appears whole, while a rename there is a copy that may still be running.
+            self._write(full, data)
+            return
         temporary = self._temporary(full)
         self._write(temporary, data)
         if type(self.fs).mv is AbstractFileSystem.mv:

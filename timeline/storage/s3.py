@@ -1,5 +1,6 @@
 """A prefix on S3 or a compatible store, with one request a call."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -38,7 +39,7 @@ class S3Storage(Storage):
             }
 
     def first_file(self, folder: str, depth: int) -> str | None:
-        if self._bucket.endswith("--x-s3"):  # Directory buckets list in no order.
+        if self._is_directory_bucket:  # These list in no order.
             return super().first_file(folder, depth)
         with self._call("list", folder):
             for page in self._pages(self._full(folder), MaxKeys=8):
@@ -49,16 +50,24 @@ class S3Storage(Storage):
         return None
 
     def delete(self, paths: Iterable[str]) -> None:
-        def delete_some(objects: list[dict[str, str]]) -> None:
-            with self._call("delete", objects[0]["Key"]):
+        def delete_some(some: list[str]) -> None:
+            objects = [{"Key": self._key(self._full(path))} for path in some]
+            with self._call("delete", some[0]):
                 request = {"Objects": objects, "Quiet": True}
-                reply = self.fs.call_s3("delete_objects", Bucket=self._bucket, Delete=request)
+                try:
+                    reply = self.fs.call_s3("delete_objects", Bucket=self._bucket, Delete=request)
+                except OSError as error:
+                    # Some stores lack the call, or want the Content-MD5 that botocore dropped.
+                    if _status(error) not in (400, 501):
+                        raise
+                    Storage.delete(self, some)
+                    return
             for failure in reply.get("Errors", ()):
                 raise StorageFailure(f"cannot delete {failure['Key']}: {failure['Code']}")
 
-        objects = [{"Key": self._key(self._full(path))} for path in paths]
-        starts = range(0, len(objects), _DELETES_PER_REQUEST)
-        self.each(delete_some, (objects[i : i + _DELETES_PER_REQUEST] for i in starts))
+        paths = list(paths)
+        starts = range(0, len(paths), _DELETES_PER_REQUEST)
+        self.each(delete_some, (paths[i : i + _DELETES_PER_REQUEST] for i in starts))
 
     def remove_empty_folders(self, paths: Iterable[str]) -> None:
         """S3 has no folders."""
@@ -73,16 +82,28 @@ class S3Storage(Storage):
             "verify" in fs.client_kwargs
             or {"proxies", "client_cert"} & fs.config_kwargs.keys()
             or "SSECustomerKey" in fs.s3_additional_kwargs
+            or self._is_directory_bucket
             or not set(self.root).isdisjoint("%?#\\")
         ):
             return None  # Only s3fs can honour these.
         with self._call("connect to", ""):
             client = fs.s3.meta
-            options = {"aws_region": self._region(client), "aws_allow_http": "true"}
+            region = self._region(client)
+        options = {"aws_region": region, "aws_allow_http": "true"}
         default_hosts = ("//s3.amazonaws.com", f"//s3.{client.region_name}.amazonaws.com")
+        endpoint = f"https://s3.{region}.amazonaws.com"
         if not client.endpoint_url.endswith(default_hosts):
-            options["aws_endpoint_url"] = client.endpoint_url
-        if fs.req_kw:
+            endpoint = options["aws_endpoint_url"] = client.endpoint_url
+            own_authority = endpoint.startswith("https") and fs.session.get_config_variable(
+                "ca_bundle"
+            )
+            if own_authority or (client.config.s3 or {}).get("addressing_style") == "virtual":
+                return None  # object_store would not trust this host, or not find the bucket.
+        # object_store reads these itself, and would follow them where botocore does not.
+        for name in ("aws_endpoint_url", "aws_endpoint_url_s3"):
+            if name.upper() in os.environ:
+                options[name] = endpoint
+        if fs.req_kw or "RequestPayer" in fs.s3_additional_kwargs:
             options["aws_request_payer"] = "true"
         if fs.anon:
             return NativeAccess(f"s3://{self.root}/", options | {"aws_skip_signature": "true"})
@@ -107,6 +128,10 @@ class S3Storage(Storage):
     @staticmethod
     def _key(full: str) -> str:
         return full.partition("/")[2]
+
+    @property
+    def _is_directory_bucket(self) -> bool:
+        return self._bucket.endswith("--x-s3")
 
     def _pages(self, full: str, **request: Any) -> Iterator[dict[str, Any]]:
         prefix = self._key(f"{full}/")
@@ -150,6 +175,9 @@ class S3Storage(Storage):
                 else:
                     raise
         super()._create(full, data)
+
+    def _delete(self, full: str) -> None:
+        self.fs.call_s3("delete_object", Bucket=self._bucket, Key=self._key(full))
 
     def _children(self, full: str) -> list[str]:
         names = []
