@@ -121,6 +121,17 @@ def test_a_failed_as_select_leaves_no_table(catalog, tmp_path, elsewhere):
     assert not lh.table_exists(tmp_path / "other")
 
 
+def test_a_failed_as_select_spares_the_rows_of_another_writer(catalog, monkeypatch):
+    def fail_after_another_write(*_):
+        catalog.table("t").insert([{"id": 7}])
+        raise lh.DataError("refused")
+
+    monkeypatch.setattr(lh.Table, "upsert", fail_after_another_write)
+    with pytest.raises(lh.DataError, match="refused"):
+        catalog.sql("CREATE TABLE t PRIMARY KEY (id) AS SELECT 1 id")
+    assert catalog.table("t").scan().collect().rows() == [(7,)]
+
+
 def test_a_table_with_a_location_is_found_again_and_outlives_its_name(catalog, tmp_path, rows):
     location = tmp_path / "other"
     create = f"CREATE TABLE t (id INT PRIMARY KEY, v INT DEFAULT 2) LOCATION '{location}'"

@@ -79,6 +79,8 @@ def create_table(env: Environment, reader: Reader) -> None:
     try:
         table.upsert(rows)
     except BaseException:
+        if table.version:
+            raise  # It holds rows: another writer's, or ours if the commit landed after all.
         # A table left empty would make a rerun with IF NOT EXISTS do nothing.
         catalog.drop_table(name)
         if draft.location and tables.table_exists(draft.location, catalog.storage_options):
