@@ -11,7 +11,7 @@ import polars as pl
 from benchmarks.checking import Answer
 from benchmarks.data import Feed, Query, group_by
 from benchmarks.engines import Engine
-from benchmarks.results import DELTA, PARQUET
+from benchmarks.results import DELTA, OURS, PARQUET
 from benchmarks.run import Run, scratch
 from benchmarks.timing import in_turn, means, medians, race, timed
 
@@ -101,14 +101,18 @@ class Contest:
         calls = {name: partial(engine.query, query) for name, engine in self.engines.items()}
         return race(calls, answer.check, self.repeats)
 
-    def lookups(self, warm: bool) -> dict[str, float]:
-        """Each call asks for another key, so a warm handle has not just read that very row."""
+    def lookups(self, warm: bool, peers_scan: bool = False) -> dict[str, float]:
+        """Each call asks for another key, so a warm handle has not just read that very row.
+
+        With `peers_scan`, the peers are asked through their Polars scans, as for other reads.
+        """
         rows, (key,) = self.current_rows(), self.feed.shape.layout.key
         times: dict[str, list[float]] = {name: [] for name in self.engines}
         wanted = rows.sample(3 * self.repeats, seed=int(warm))
         for turn, row in enumerate(wanted.iter_slices(1)):
             for engine in in_turn(self.engines.values(), turn):
-                took, found = timed(engine.get, row[key].item(), warm)
+                get = Engine.get if peers_scan and engine.name != OURS else type(engine).get
+                took, found = timed(get, engine, row[key].item(), warm)
                 Answer.of(row).check(engine.name, found)
                 times[engine.name].append(took)
         return medians(times)

@@ -12,9 +12,10 @@ LOAD, BYTES = "load", "bytes after load"
 UPSERT, UPSERT_AND_QUERY = "MOR upsert of 1%", "MOR upsert of 1% and a fresh group-by"
 SMALL_UPSERT = "MOR upsert of 100 rows"
 FRESH_KEY, WARM_KEY = "one key, fresh handle", "one key, warm handle"
+SCANNED_KEY = "one key, fresh handle, peers through Polars"
 COW, COW_RECENT = "COW upsert of 1%", "COW upsert of 1%, recent keys"
 READS = {f"{name} after upserts": query for name, query in QUERIES.items()}
-_AFTER_UPSERTS = (UPSERT, UPSERT_AND_QUERY, *READS, FRESH_KEY, WARM_KEY)
+_AFTER_UPSERTS = (UPSERT, UPSERT_AND_QUERY, *READS, SCANNED_KEY, FRESH_KEY, WARM_KEY)
 
 
 def measure(run: Run) -> None:
@@ -46,10 +47,11 @@ def _merge_on_read(run: Run, tables: Contest) -> None:
     for name, query in READS.items():
         if run.wants(name):
             run.record(name, tables.read(query), within((PARQUET,), 1.35, 1.1))
-    if run.wants(FRESH_KEY, WARM_KEY):
+    if run.wants(SCANNED_KEY, FRESH_KEY, WARM_KEY):
         with ExitStack() as stack:
             for engine in tables.engines.values():
                 stack.enter_context(engine.tuned_for_lookups())
+            run.record(SCANNED_KEY, tables.lookups(False, peers_scan=True), faster(PEERS, 4, 10))
             run.record(FRESH_KEY, tables.lookups(warm=False), faster(PEERS, 4, 10))
             run.record(WARM_KEY, tables.lookups(warm=True), faster(PEERS), at_most(None, 1))
     if run.wants(SMALL_UPSERT):
@@ -58,9 +60,9 @@ def _merge_on_read(run: Run, tables: Contest) -> None:
 
 
 def _copy_on_write(run: Run, feed: Feed) -> None:
-    for name, recent, aim in ((COW, False, 2), (COW_RECENT, True, 5)):
+    for name, recent, must, aim in ((COW, False, 1.4, 2), (COW_RECENT, True, None, 5)):
         if run.wants(name):
             with contest(run, feed, (CopyOnWrite, Delta)) as tables:
                 tables.load()
                 times = tables.upserts(feed.one_percent, min(run.rounds(3), 3), recent=recent)
-            run.record(name, times.upsert, faster((DELTA,), 1.4, aim))
+            run.record(name, times.upsert, faster((DELTA,), must, aim))

@@ -9,6 +9,7 @@ import polars as pl
 from lakehouse.format import names
 from lakehouse.format.datafile import DataFile, Kind, checksum, encode_parquet
 from lakehouse.format.definition import Definition
+from lakehouse.format.keys import take
 from lakehouse.format.limits import MAX_TABLETS_PER_WRITE
 from lakehouse.format.objects import Objects
 from lakehouse.format.tasks import CORES, in_parallel
@@ -40,7 +41,9 @@ def cut_files(
         file = DataFile.of(path, kind, tablet, part, definition)
         assert file.content is not None
         small = file.memory * SMALLEST_BASE < definition.target_file_bytes
-        file.content.short_lived = small and not (lasting or objects.storage.remote)
+        # A base file of a copy-on-write table has been rewritten once, and will be again.
+        brief = (small and not lasting) or (kind == "base" and definition.copy_on_write)
+        file.content.short_lived = brief and not objects.storage.remote
         return file
 
     return in_parallel(describe, rows.iter_slices(step))
@@ -59,7 +62,9 @@ def cut_logs(
     if rows.height >= (1 if always_by_tablet else ROWS_FOR_OWN_FILE):
         tablets = definition.partitioning.tablets(rows, definition.schema, most_tablets)
         if always_by_tablet or rows.height >= ROWS_FOR_OWN_FILE * len(tablets):
-            grouped = rows[pl.concat(tablets.values())] if len(tablets) > 1 else rows
+            grouped = (
+                take(rows, pl.concat(tablets.values(), rechunk=True)) if len(tablets) > 1 else rows
+            )
             files, start = [], 0
             for tablet, positions in tablets.items():
                 part = grouped.slice(start, len(positions))

@@ -133,6 +133,8 @@ def define(
     schema = schema.put(*(schema[name].with_default(value) for name, value in defaults.items()))
     partitioning = Partitioning.of(partition_by, schema)
     definition = Definition(schema, key, ordering, table_type.lower(), partitioning)
+    if definition.copy_on_write:  # A write costs the whole of each file that it touches.
+        properties = {"target_file_bytes": definition.target_file_bytes // 2, **properties}
     for name, value in properties.items():
         definition = definition.with_property(name, value)
     return definition

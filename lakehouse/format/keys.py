@@ -15,7 +15,7 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 KeyText = tuple[Text, ...]
 
-_PREFIX_SORT_FROM_ROWS = 2048
+_SHORTCUTS_FROM_ROWS = 2048
 
 
 def as_struct(keys: pl.DataFrame) -> pl.Series:
@@ -29,35 +29,52 @@ def sort_order(keys: pl.DataFrame) -> pl.Series | None:
     lead = keys.to_series()
     if lead.is_sorted() and (keys.width == 1 or as_struct(keys).is_sorted()):
         return None
-    if lead.dtype in (pl.String, pl.Binary) and len(lead) >= _PREFIX_SORT_FROM_ROWS:
-        return _order_by_prefix(keys)
-    return _order(keys)
+    if len(lead) < _SHORTCUTS_FROM_ROWS:
+        return _order(keys)
+    if keys.width == 1:
+        head = (lead[1:] < lead[:-1]).arg_true()[0] + 1
+        if 2 * head > len(lead):
+            return _order_by_merging(keys, head)
+    return _order_by_prefix(keys) if lead.dtype in (pl.String, pl.Binary) else _order(keys)
+
+
+def take(rows: pl.DataFrame, positions: pl.Series | Indices) -> pl.DataFrame:
+    """For most of the rows. Gathering from many chunks takes five times as long."""
+    return rows.rechunk()[positions]
 
 
 def sort_by_key(rows: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
     order = sort_order(rows[list(key)])
-    return rows if order is None else rows[order]
+    return rows if order is None else take(rows, order)
 
 
 def _order(keys: pl.DataFrame) -> pl.Series:
     return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
 
 
+def _order_by_merging(keys: pl.DataFrame, head: int) -> pl.Series:
+    """The first `head` keys are sorted, as when a base file is followed by its logs."""
+    tail = keys[head:]
+    order = sort_order(tail)
+    positions = np.arange(keys.height, dtype=np.uint32)
+    places = search(keys[:head].rechunk(), tail if order is None else take(tail, order), "right")
+    late = positions[head:] if order is None else order.to_numpy() + np.uint32(head)
+    return pl.Series(np.insert(positions[:head], places, late))
+
+
 def _order_by_prefix(keys: pl.DataFrame) -> pl.Series:
-    """Sorts integers that hold the first bytes and the position: many times faster than text."""
+    """Sorts the first eight bytes that differ as an integer: many times faster than text."""
     lead = keys.to_series().cast(pl.Binary)
     ends: list[Any] = [lead.min(), lead.max()]
     head = lead.bin.slice(len(os.path.commonprefix(ends)), 8)  # noqa: RUF071
     if (head.bin.size() < 8).any():
         head = (head + pl.Series([bytes(8)])).bin.head(8)
-    prefix = head.bin.reinterpret(dtype=pl.UInt64, endianness="big").to_numpy()
-    bits = np.uint64(len(lead).bit_length())
-    packed = (prefix >> bits << bits) | np.arange(len(lead), dtype=np.uint64)
-    packed.sort()
-    order = (packed & ((np.uint64(1) << bits) - np.uint64(1))).astype(np.uint32)
-    packed >>= bits
-    same = packed[1:] == packed[:-1]
+    prefix = head.bin.reinterpret(dtype=pl.UInt64, endianness="big").rechunk()
+    order = _order(prefix.to_frame()).to_numpy(writable=True)
+    same = np.diff(prefix.to_numpy()[order]) == 0
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    if 2 * len(tied) > len(lead):
+        return _order(keys)
     if len(tied):
         order[tied] = order[tied][_order(keys[order[tied]]).to_numpy()]
     return pl.Series(order)

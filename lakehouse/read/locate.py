@@ -8,7 +8,7 @@ import polars as pl
 
 from lakehouse.format.datafile import ROW_GROUP_ROWS, DataFile
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags, Indices, search
+from lakehouse.format.keys import Flags, Indices, search, take
 from lakehouse.format.schema import PRIVATE
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.tasks import pack
@@ -127,7 +127,7 @@ def remember_written(snapshot: Snapshot, files: Sequence[DataFile]) -> None:
         for file in files:
             if file.content and file.rows >= _SMALL_FILE_ROWS and file.path in snapshot.files:
                 # Gathered, which copies: the rows may be a view of an array that the caller reuses.
-                entries = file.content.rows[definition.entry_columns][np.arange(file.rows)]
+                entries = take(file.content.rows[definition.entry_columns], np.arange(file.rows))
                 _remember(snapshot, file, entries)
 
 

@@ -56,5 +56,5 @@ def stored_entries(
         rows = np.sort(found.rows[~is_tombstone])
         values = found.scan.lazy(others, only=found.scan.masks_of(rows)).collect()
         place = pl.Series(np.searchsorted(rows, found.rows)).set(entries[DELETE], None)
-        entries = entries.hstack([column.gather(place) for column in values])
+        entries = entries.hstack([column.rechunk().gather(place) for column in values])
     return found.keys, entries

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags, Indices, sort_by_key, starts_of_keys
+from lakehouse.format.keys import Flags, Indices, sort_by_key, starts_of_keys, take
 from lakehouse.format.schema import PRIVATE
 
 DIRECT = f"{PRIVATE}direct"
@@ -68,4 +68,4 @@ def collapse(entries: pl.DataFrame, definition: Definition) -> pl.DataFrame:
     winners = last_of_each_key(starts, applies(starts, direct, rank))
     if DIRECT in entries:
         entries = entries.with_columns(pl.Series(DIRECT, any_of_key(starts, direct)))
-    return entries[winners]
+    return take(entries, winners)

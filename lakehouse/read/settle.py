@@ -10,7 +10,7 @@ import polars as pl
 
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import KeyRange, sort_order, starts_of_keys
+from lakehouse.format.keys import KeyRange, sort_order, starts_of_keys, take
 from lakehouse.format.masks import Masks, union
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.values import from_text
@@ -109,7 +109,7 @@ def _losers(
     definition = scan.snapshot.definition
     key = list(definition.key)
     if (order := sort_order(entries[key])) is not None:
-        entries = entries[order]
+        entries = take(entries, order)
     starts = starts_of_keys(entries[key])
     found = locate(
         scan.snapshot, entries[key] if starts.all() else entries[key].filter(starts), stored

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags, Indices, describe_key, sort_order, starts_of_keys
+from lakehouse.format.keys import Flags, Indices, describe_key, sort_order, starts_of_keys, take
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.lookup import stored_entries
 from lakehouse.read.merge import (
@@ -133,7 +133,7 @@ class _Sequence:
         key = list(definition.key)
         by_key = sort_order(rows.frame[key])
         order = np.arange(len(ops)) if by_key is None else by_key.to_numpy().astype(np.int64)
-        keys = rows.frame[key] if by_key is None else rows.frame[key][by_key]
+        keys = rows.frame[key] if by_key is None else take(rows.frame[key], by_key)
         starts = starts_of_keys(keys)
         key_index = np.cumsum(starts) - 1
         is_read = starts & any_of_key(starts, reads[order])
@@ -206,9 +206,9 @@ class _Sequence:
     def _rows(self, entries: Indices, names: list[str]) -> pl.DataFrame:
         return pl.DataFrame(
             [
-                self.columns[name].gather(
-                    self.origin[self._source(name, self.applied, self.exists)[entries]]
-                )
+                self.columns[name]
+                .rechunk()
+                .gather(self.origin[self._source(name, self.applied, self.exists)[entries]])
                 for name in names
             ]
         )

@@ -9,7 +9,7 @@ import polars as pl
 from lakehouse.errors import DataError, DefinitionError, StorageError
 from lakehouse.format.cutting import write_files
 from lakehouse.format.datafile import DataFile
-from lakehouse.format.keys import describe_key
+from lakehouse.format.keys import describe_key, take
 from lakehouse.format.snapshot import Run, Snapshot
 from lakehouse.read.locate import locate
 from lakehouse.read.lookup import distinct
@@ -120,7 +120,7 @@ class Stager:
             more = f", as do {len(taken) - 1} more" if len(taken) > 1 else ""
             raise DataError(f"the key {describe_key(existing, 0)} already exists{more}")
         skipped = frame[key].join(existing, on=key, how="semi").height
-        entries = entries[np.delete(np.arange(entries.height), taken)]
+        entries = take(entries, np.delete(np.arange(entries.height), taken))
         return Staged(_cut(snapshot, entries), frame.height, skipped, True, existing)
 
 
