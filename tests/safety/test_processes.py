@@ -82,14 +82,15 @@ def test_no_acknowledged_row_is_lost_while_processes_race_and_die(
         events = pool.submit(lambda: [json.loads(line) for line in service.stdout])
         try:
             following = pool.map(follow, workers, numbers)
-            doomed_service.stdout.readline()  # It is at work.
+            workers[VICTIMS[0]].wait()
             doomed_service.kill()
             acknowledged = list(following)
         finally:
             service.terminate()
     assert service.wait() == 0
     assert [event for event in events.result() if event["level"] == "error"] == []
-    assert {"compacted", "cleaned"} <= {event["event"] for event in events.result()}
+    work = {"cleaned", "compacted"} if table_type == "mor" else {"cleaned"}
+    assert work <= {event["event"] for event in events.result()}
 
     table = place.open()
     rows = rows_of(table.scan())
