@@ -28,3 +28,12 @@ def test_large_batches_of_text_keys_sort_stably(shape, dtype, width):
     order = sort_order(keys)
     positions = range(len(rows))
     assert list(positions if order is None else order) == sorted(positions, key=rows.__getitem__)
+
+
+@pytest.mark.parametrize("spell", [int, str])
+def test_a_sorted_head_and_an_unsorted_tail_sort_stably(spell):
+    pick = random.Random(2)
+    head, tail = ([spell(pick.randrange(2000)) for _ in range(count)] for count in (3000, 900))
+    keys = sorted(head) + tail
+    order = sort_order(pl.DataFrame({"key": keys}))
+    assert list(order) == sorted(range(len(keys)), key=keys.__getitem__)
