@@ -120,12 +120,12 @@ def locate(snapshot: Snapshot, keys: pl.DataFrame, among: pl.Series | None = Non
 
 
 def remember_written(snapshot: Snapshot, files: Sequence[DataFile]) -> None:
-    """Keeps the entries of files just committed, which the next write is likely to search."""
+    """Keeps the entries of logs just committed, which the next write is likely to search."""
     definition = snapshot.definition
     # Text would keep the caller's buffers alive, and lies scattered in them.
     if all(definition.schema[name].dtype not in _TEXT for name in definition.entry_columns):
         for file in files:
-            if file.content and file.rows >= _SMALL_FILE_ROWS and file.path in snapshot.files:
+            if file.content and file.content.short_lived and file.rows >= _SMALL_FILE_ROWS:
                 # Gathered, which copies: the rows may be a view of an array that the caller reuses.
                 entries = take(file.content.rows[definition.entry_columns], np.arange(file.rows))
                 _remember(snapshot, file, entries)
