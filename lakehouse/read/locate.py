@@ -15,11 +15,12 @@ from lakehouse.format.tasks import pack
 from lakehouse.read.filescan import ROW, FileScan
 
 _KEY_INDEX = f"{PRIVATE}key"
+_HASH = f"{PRIVATE}hash"
 _TEXT = (pl.String, pl.Binary)
 _ROWS_PER_READ = 2_000_000
 _SEARCH_ADVANTAGE = 6  # One binary search costs about as much as hashing this many keys.
 _FEW_KEYS = 256  # Fewer than one for this many rows.
-_SMALL_FILE_ROWS = 4096  # Below this, a call for each file costs more than its rows.
+_SMALL_FILE_ROWS = 16_384  # Below this, a call for each file costs more than its rows.
 
 
 @dataclass(frozen=True)
@@ -125,10 +126,16 @@ def remember_written(snapshot: Snapshot, files: Sequence[DataFile]) -> None:
     # Text would keep the caller's buffers alive, and lies scattered in them.
     if all(definition.schema[name].dtype not in _TEXT for name in definition.entry_columns):
         for file in files:
-            if file.content and file.content.short_lived and file.rows >= _SMALL_FILE_ROWS:
+            if file.content and file.content.short_lived and not snapshot.pending:
                 # Gathered, which copies: the rows may be a view of an array that the caller reuses.
                 entries = take(file.content.rows[definition.entry_columns], np.arange(file.rows))
-                _remember(snapshot, file, entries)
+                _remember(snapshot, file, _searchable(entries, snapshot))
+
+
+def _searchable(entries: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
+    """Searching several columns would encode all of them each time, so they get a hash."""
+    key = list(snapshot.definition.key)
+    return entries.hstack([entries[key].hash_rows().alias(_HASH)]) if len(key) > 1 else entries
 
 
 def _shape(definition: Definition) -> str:
@@ -165,21 +172,26 @@ class _Finder:
             read = self._part(whole).lazy(self.columns).collect()
             for i, start in zip(whole, self._part(whole).starts.tolist(), strict=False):
                 file = places[i].file
-                entries[i] = frame = read.slice(start, file.rows).rechunk()
+                entries[i] = frame = _searchable(
+                    read.slice(start, file.rows).rechunk(), self.snapshot
+                )
                 if file.content is None:
                     _remember(self.snapshot, file, frame)
         hashed = []
         for i, frame in entries.items():
             if frame is not None:
                 rows = places[i].file.rows
-                few_files = len(entries) <= 32 or rows >= _SMALL_FILE_ROWS
-                if few_files and places[i].count * _SEARCH_ADVANTAGE < max(rows, _SMALL_FILE_ROWS):
+                large = rows >= max(_SMALL_FILE_ROWS, places[i].count * _SEARCH_ADVANTAGE)
+                if large and _HASH not in frame:
                     self._search(i, frame, places[i])
                 else:
                     hashed.append(i)
         if hashed:
             frames = pl.concat([entries[i] for i in hashed], rechunk=False)
-            self._join(hashed, frames.lazy().with_row_index(ROW))
+            frames = frames.with_row_index(ROW)
+            if _HASH in frames:
+                frames = frames.filter(frames[_HASH].is_in(self.keys.hash_rows().implode()))
+            self._join(hashed, frames.lazy())
 
     def _filters_in_scan(self, place: Candidate) -> bool:
         """That skips row groups and holds nothing, but leaves nothing for the next search."""

@@ -61,6 +61,8 @@ class Job:
 
 def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     """Jobs that share no live row, the most useful for their cost first."""
+    if _is_plainly_tidy(snapshot, policy):
+        return []
     planner = _Planner(snapshot, policy)
     frame = snapshot.file_frame("kind", "tablet", "sequence", "rows", "memory", "layout")
     settled = frame["sequence"] <= snapshot.settled_through
@@ -101,6 +103,18 @@ def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     ):
         jobs += planner.tablet(list(group))
     return sorted(jobs, key=lambda job: -job.saving / (job.memory + _FILE_COST_BYTES))
+
+
+def _is_plainly_tidy(snapshot: Snapshot, policy: Policy) -> bool:
+    """Spares most writes to a table of few files the cost of planning."""
+    if snapshot.files.checkpoint or policy != INLINE:
+        return False
+    files = snapshot.files.added
+    bases = [file for file in files if file.kind == "base"]
+    small = [file for file in files if file.memory < snapshot.definition.target_file_bytes / 2]
+    waste = sum(file.rows for file in files) - sum(map(snapshot.live_rows, bases))
+    least = policy.waste * min((file.rows for file in bases), default=0) / 2
+    return len(small) < policy.fanout and waste < max(policy.min_rows // 4, least)
 
 
 def small_files_due(rows: Sequence[int], fanout: float) -> int | None:
