@@ -22,7 +22,8 @@ from lakehouse.read.merge import applies, lacks_precombine, last_of_each_key, ra
 ENTRIES_PER_STEP = 2_000_000
 # Settling is cheap if it reads at most this many stored keys for each pending one.
 STORED_PER_PENDING = 256
-_ROWS_PER_REQUEST = 4096  # A remote file counts for at least this many.
+_ROWS_PER_REQUEST = 4096  # Each of many remote files counts for at least this many.
+_FEW_FILES = 8
 
 _settled: WeakKeyDictionary[Snapshot, Snapshot] = WeakKeyDictionary()
 
@@ -69,7 +70,7 @@ def settle(
 def is_cheap_to_settle(snapshot: Snapshot) -> bool:
     budget = STORED_PER_PENDING * sum(file.rows for file in snapshot.pending)
     rows = snapshot.files.frame("rows").to_series()
-    if snapshot.objects.storage.remote:
+    if snapshot.objects.storage.remote and len(rows) > _FEW_FILES:
         rows = rows.clip(_ROWS_PER_REQUEST)
     return rows.sum() <= budget or rows.filter(_overlapped(snapshot)).sum() < budget
 
