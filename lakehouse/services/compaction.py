@@ -7,7 +7,7 @@ from datetime import timedelta
 import polars as pl
 
 from lakehouse.boundary import guarded
-from lakehouse.errors import DefinitionError, LakehouseError
+from lakehouse.errors import DefinitionError
 from lakehouse.format.datafile import DELETED_AT
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
@@ -92,7 +92,7 @@ def maintain(store: Store, try_settling: bool) -> None:
                     pass
                 return
             _rewrite_rounds(store, planning.INLINE, Resources(), None)
-    except (LakehouseError, MemoryError, RuntimeError) as error:
+    except Exception as error:
         log.warning("maintenance failed and is left for later; the write is safe: %s", error)
 
 

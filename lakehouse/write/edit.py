@@ -101,7 +101,9 @@ class Edit:
         draft = replace(snapshot, definition=self.definition).with_runs(self.runs)
         draft = draft.with_masks(self.masks, files)
         cow = self.definition.copy_on_write
-        if draft.pending and (cow or self.clears or (eager and is_cheap_to_settle(draft))):
+        # Else a read-optimized scan would see the old rows gone, and the new ones not there yet.
+        removes = self.clears or self.erasure is not None
+        if draft.pending and (cow or removes or (eager and is_cheap_to_settle(draft))):
             steps: list[Callable[[], Any]] = [partial(settle, draft)]
             if not cow and (
                 large := [f for f in files if f.memory > _OVERLAP_BYTES and f.kind == "log"]

@@ -93,6 +93,14 @@ def test_read_optimized_gives_the_newest_version_with_no_pending_log(memory_loca
     assert rows_of(table, read_optimized=True) == [(1, "new"), (3, "old"), (4, "new")]
 
 
+def test_read_optimized_never_sees_half_an_overwrite(memory_location, monkeypatch):
+    table = memory_location.create(SCHEMA, auto_compact=False)
+    put(table, "old", [1, 2, 3])
+    act_large(monkeypatch)
+    table.overwrite([{"id": 1, "v": "new"}], where=ID < 3)
+    assert rows_of(table, read_optimized=True) == [(1, "new"), (3, "old")]
+
+
 def test_scan_tasks_share_out_one_version(location):
     table = location.create(SCHEMA, partition_by=lh.Bucket("id", 3), auto_compact=False)
     put(table, "a", range(30))
