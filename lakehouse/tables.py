@@ -85,6 +85,12 @@ def drop_table(
         lifecycle.drop(storage)
 
 
+def drop_if_unwritten(table: Table) -> bool:
+    """For a load that created its table and then failed. Another writer's rows stay."""
+    with guarded(table._store.storage):
+        return lifecycle.drop_if_unwritten(table._store)
+
+
 def scan(
     uri: Location,
     as_of: AsOf | None = None,

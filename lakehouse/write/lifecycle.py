@@ -51,15 +51,27 @@ def drop(storage: Storage) -> None:
     try:
         last = timeline.newest()
         while last.action != DROP:
-            details = {"operation": DROP, **_NO_DETAILS}
-            state = {"published": (last.state or {}).get("published", {})}
-            last = timeline.commit(last, DROP, details, state) or timeline.latest(last)
+            last = _commit_drop(timeline, last) or timeline.latest(last)
     except NewerFormat:
         raise
     except (Missing, Damaged):
         _delete_files(timeline, None)
     else:
         _delete_files(timeline, last)
+
+
+def drop_if_unwritten(store: Store) -> bool:
+    """Takes back a creation, unless any commit followed it, also one that races with this call."""
+    first, _ = store.refresh()
+    if first.version or not (last := _commit_drop(store.timeline, first)):
+        return False
+    _delete_files(store.timeline, last)
+    return True
+
+
+def _commit_drop(timeline: Timeline, last: Instant) -> Instant | None:
+    state = {"published": (last.state or {}).get("published", {})}
+    return timeline.commit(last, DROP, {"operation": DROP, **_NO_DETAILS}, state)
 
 
 def _finish_dropping(timeline: Timeline) -> None:

@@ -17,7 +17,7 @@ from lakehouse.connectors.importing.source import Source, reading
 from lakehouse.errors import AlreadyExistsError, DataError, DefinitionError, LakehouseError
 from lakehouse.format.partition_spec import PartitionBy, column_names
 from lakehouse.table import Table
-from lakehouse.tables import Location, StorageOptions, create_table, drop_table, table_exists
+from lakehouse.tables import Location, StorageOptions, create_table, drop_if_unwritten, table_exists
 from timeline import Storage, connect
 from timeline.paths import FOLDER
 
@@ -81,8 +81,8 @@ def import_table(
             version, read = _load(table, _guarded(opened, storage), deduplicate)
         except BaseException:
             with suppress(LakehouseError):
-                if not existed and not table.version:
-                    drop_table(uri, storage_options, single_writer)
+                if not existed:
+                    drop_if_unwritten(table)
             raise
         rows = table.scan(version).select(pl.len()).collect().item() if deduplicate else read
         return ImportResult(table, format, version, rows, read - rows, tuple(opened.notes))

@@ -1,6 +1,7 @@
 """CREATE TABLE and CREATE TEMPORARY VIEW."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import polars as pl
 from sqlglot import exp
 
 from lakehouse import tables
-from lakehouse.errors import AlreadyExistsError, DefinitionError
+from lakehouse.errors import AlreadyExistsError, DefinitionError, NotFoundError
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.queries.sources import expand
 from lakehouse.sql.refusals import shorten, unsupported
@@ -79,12 +80,10 @@ def create_table(env: Environment, reader: Reader) -> None:
     try:
         table.upsert(rows)
     except BaseException:
-        if table.version:
-            raise  # It holds rows: another writer's, or ours if the commit landed after all.
         # A table left empty would make a rerun with IF NOT EXISTS do nothing.
-        catalog.drop_table(name)
-        if draft.location and tables.table_exists(draft.location, catalog.storage_options):
-            tables.drop_table(draft.location, **access)
+        if tables.drop_if_unwritten(table) and draft.location:
+            with suppress(NotFoundError):
+                catalog.drop_table(name)  # Forgets the link to it.
         raise
 
 
