@@ -42,7 +42,7 @@ def benchmark(saved):
 def test_the_main_workload_is_printed_saved_and_drawn(benchmark, saved, tmp_path):
     outcome, values = benchmark()
     assert outcome.exit_code == 0
-    assert len(values) == 24
+    assert len(values) == 26
     assert all(f"| {label} |" in outcome.stdout for label in values)
     assert set(values["MOR upsert of 1% (random key)"]) == ALL_KEYED
     assert set(values["full scan after upserts (integer key)"]) == {*ALL_KEYED, "parquet"}

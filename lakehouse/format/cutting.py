@@ -6,7 +6,7 @@ from math import ceil
 
 import polars as pl
 
-from lakehouse.format import names
+from lakehouse.format import names, statistics
 from lakehouse.format.datafile import DataFile, Kind, checksum, encode_parquet
 from lakehouse.format.definition import Definition
 from lakehouse.format.keys import take
@@ -86,6 +86,8 @@ def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
         assert file.content is not None
         data = encode_parquet(file.content)
         storage.write(file.path, data)
+        if statistics.takes_text_from_footer(file.content.rows):
+            statistics.fill_from_footer(file.stats, file.content.schema, data)
         file.content.written = (len(data), checksum(data))
         if storage.remote and file.kind != "base" and file.memory < _SMALL_LOG_BYTES:
             # Its writer will soon merge it, and need not fetch it again.

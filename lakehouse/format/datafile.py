@@ -13,9 +13,8 @@ from lakehouse.format.definition import Definition
 from lakehouse.format.field_ids import with_ids
 from lakehouse.format.keys import KeyText, key_texts
 from lakehouse.format.names import require_inside
-from lakehouse.format.schema import PRIVATE, Column, Schema
-from lakehouse.format.types import is_ordered
-from lakehouse.format.values import physical, to_text
+from lakehouse.format.schema import PRIVATE, Schema
+from lakehouse.format.statistics import Statistics, statistics_of
 
 Kind = Literal["base", "log", "deletes"]
 DELETED_AT = f"{PRIVATE}deleted_at"  # In delete files: microseconds since 1970.
@@ -23,8 +22,6 @@ DELETED_AT = f"{PRIVATE}deleted_at"  # In delete files: microseconds since 1970.
 ROW_GROUP_ROWS = 32_768
 _SMALLEST_ROW_GROUP = 8_192
 _PAGE_BYTES = 256 * 1024  # Smaller pages speed lookups up, and slow scans down.
-_COLUMNS_WITH_STATISTICS = 32
-_LONGEST_STATISTIC = 32
 
 
 @dataclass
@@ -54,7 +51,7 @@ class DataFile:
     bytes: int = 0
     checksum: str = ""
     # By field id: minimum, maximum, nulls. Left empty for files read from a checkpoint.
-    stats: dict[str, list[Any]] = field(default_factory=dict, compare=False)
+    stats: Statistics = field(default_factory=dict, compare=False)
     content: Content | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -68,7 +65,7 @@ class DataFile:
         return cls(
             *(path, kind, tablet, 0, False, definition.schema.layout),
             *(rows.height, int(rows.estimated_size()), first, last),
-            stats=_statistics(rows, definition, first[0], last[0]),
+            stats=statistics_of(rows, definition, first[0], last[0]),
             content=Content(rows, definition.schema),
         )
 
@@ -119,46 +116,3 @@ def _arrow_schema(types: tuple[tuple[str, pl.DataType], ...], ids: tuple[int | N
         return None  # Arrow has no 128-bit integers, and only its schema can carry field ids.
     fields = zip(plain, ids, strict=True)
     return pa.schema(with_ids(each, id) if id else each for each, id in fields)
-
-
-def _statistics(
-    rows: pl.DataFrame, definition: Definition, first: str | None, last: str | None
-) -> dict[str, list[Any]]:
-    schema = definition.schema
-    lead = definition.key[0]
-    stats = {str(schema[lead].id): [first, last, 0]}
-    wanted = {*definition.entry_columns, *definition.partitioning.columns}
-    for position, name in enumerate(rows.columns):
-        if (
-            name != lead
-            and name in schema
-            and (position < _COLUMNS_WITH_STATISTICS or name in wanted)
-        ):
-            values = rows.get_column(name)
-            stats[str(schema[name].id)] = [*_extremes(values, schema[name]), values.null_count()]
-    return stats
-
-
-def _extremes(values: pl.Series, column: Column) -> tuple[str | None, str | None]:
-    """Bounds that hold under Polars' order, in which NaN is greatest. None: unknown."""
-    if not is_ordered(column.dtype):
-        return None, None
-    values = physical(values)
-    low: Any = values.min()
-    high: Any = values.nan_max() if column.dtype.is_float() else values.max()
-    if isinstance(low, str | bytes) and column.dtype != pl.Enum:
-        low = low[:_LONGEST_STATISTIC]
-        if len(high) > _LONGEST_STATISTIC:
-            high = _above(high[:_LONGEST_STATISTIC])
-    return to_text(low), to_text(high)
-
-
-def _above(prefix: str | bytes) -> str | bytes | None:
-    """A value above all that start with `prefix`."""
-    if isinstance(prefix, bytes):
-        kept = prefix.rstrip(b"\xff")
-        return kept[:-1] + bytes([kept[-1] + 1]) if kept else None
-    for end in reversed(range(len(prefix))):
-        if ord(prefix[end]) + 1 < 0xD800:  # Stays clear of surrogates.
-            return prefix[:end] + chr(ord(prefix[end]) + 1)
-    return None

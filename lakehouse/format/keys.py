@@ -31,10 +31,8 @@ def sort_order(keys: pl.DataFrame) -> pl.Series | None:
         return None
     if len(lead) < _SHORTCUTS_FROM_ROWS:
         return _order(keys)
-    if keys.width == 1:
-        head = (lead[1:] < lead[:-1]).arg_true()[0] + 1
-        if 2 * head > len(lead):
-            return _order_by_merging(keys, head)
+    if keys.width == 1 and lead[: len(lead) // 2].is_sorted():
+        return _order_by_merging(keys, (lead[1:] < lead[:-1]).arg_true()[0] + 1)
     return _order_by_prefix(keys) if lead.dtype in (pl.String, pl.Binary) else _order(keys)
 
 

@@ -33,6 +33,9 @@ def fetch_columns(storage: Storage, file: DataFile, columns: list[str]) -> pl.Da
             tail = footer
         try:
             metadata = pq.read_metadata(pa.BufferReader(copy)) if tail else None
+        except pa.ArrowNotImplementedError:  # 128-bit integers.
+            metadata = None
+            fetch((0, tail))
         except (pa.ArrowException, OSError) as error:
             raise CorruptionError(f"{file.path} is damaged: {error}") from None
         spans: list[tuple[int, int]] = []

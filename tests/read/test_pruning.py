@@ -197,3 +197,23 @@ def test_a_filter_guarded_by_an_earlier_one_does_not_raise(local_location):
     table.upsert(rows)
     numbers = table.scan().filter(kind="number").filter(pl.col("text").cast(pl.Int64) > 0)
     assert numbers.collect()["id"].to_list() == [1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_text_bounds_taken_from_the_footer_hold_and_prune(memory_location, monkeypatch, seed):
+    monkeypatch.setattr("lakehouse.format.statistics.FOOTER_FROM_ROWS", 1)
+    pick = random.Random(seed)
+    schema = {"id": pl.Int64, "s": pl.Struct({"v": pl.String}), "v": pl.String}
+    schema["n"] = pl.Int64 if seed else pl.Int128
+    table = memory_location.create(schema, auto_compact=False)
+    texts = [
+        lead + "".join(pick.choices("aé\U0010ffff", k=pick.choice([0, 5, 20, 40, 90])))
+        for lead in "aabbcc"
+    ]
+    for start in range(0, 6, 2):
+        values = [*texts[start : start + 2], None]
+        table.upsert([{"id": 9 * start + i, "v": v, "s": {"v": "z"}} for i, v in enumerate(values)])
+    for text in texts:
+        matching = pl.col("v") == text
+        assert table.scan().filter(matching).collect().height == texts.count(text)
+        assert len(table.scan_tasks(where=matching, task_bytes=1)) == 1

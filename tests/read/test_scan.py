@@ -133,3 +133,10 @@ def test_history_files_and_partitions_describe_the_table(location):
     table.compact(full=True)
     files = table.files().sort("tablet").select("kind", "tablet", "pending", "rows", "dead_rows")
     assert files.rows() == [("base", "v=a", False, 3, 0), ("base", "v=b", False, 1, 0)]
+
+
+def test_a_large_file_with_128_bit_integers_is_read(location):
+    table = location.create({"id": pl.Int64, "big": pl.Int128})
+    rows = pl.select(id=pl.int_range(9000)).with_columns(big=ID.hash().cast(pl.Int128) * 9)
+    table.upsert(rows)
+    assert location.open().scan().collect().sort("id").equals(rows)
