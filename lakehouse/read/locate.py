@@ -8,7 +8,7 @@ import polars as pl
 
 from lakehouse.format.datafile import ROW_GROUP_ROWS, DataFile
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags, Indices, search, take
+from lakehouse.format.keys import Flags, Indices, search
 from lakehouse.format.schema import PRIVATE
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.tasks import pack
@@ -121,14 +121,15 @@ def locate(snapshot: Snapshot, keys: pl.DataFrame, among: pl.Series | None = Non
 
 
 def remember_written(snapshot: Snapshot, files: Sequence[DataFile]) -> None:
-    """Keeps the entries of logs just committed, which the next write is likely to search."""
+    """Keeps the entries of files just committed, which the next write is likely to search."""
     definition = snapshot.definition
     # Text would keep the caller's buffers alive, and lies scattered in them.
     if all(definition.schema[name].dtype not in _TEXT for name in definition.entry_columns):
         for file in files:
-            if file.content and file.content.short_lived and not snapshot.pending:
-                # Gathered, which copies: the rows may be a view of an array that the caller reuses.
-                entries = take(file.content.rows[definition.entry_columns], np.arange(file.rows))
+            if file.content and file.rows > 1 and not snapshot.pending:
+                # Rejoined, which copies: the rows may be a view of an array that the caller reuses.
+                rows = file.content.rows[definition.entry_columns]
+                entries = rows[:1].vstack(rows[1:]).rechunk()
                 _remember(snapshot, file, _searchable(entries, snapshot))
 
 
