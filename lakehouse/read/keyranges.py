@@ -22,10 +22,18 @@ def split_range(
     key, step = snapshot.definition.key, max(rows // (parts * _SAMPLES_PER_PART), 1)
     keys = FileScan(snapshot, files).lazy([*key, ROW], whole.filters(snapshot.definition.key_types))
     # By hash, as the same stride through equal files would meet the same keys in each.
-    sampled = keys.filter(pl.col(ROW).hash() % step == 0).select(key).collect(engine="streaming")
+    copies = (_copied(name, dtype) for name, dtype in snapshot.definition.key_types.items())
+    sampled = keys.filter(pl.col(ROW).hash() % step == 0).select(copies).collect(engine="streaming")
     sampled = sampled.sort(key)
     cuts = sorted({sampled.height * part // parts for part in range(1, parts)} - {0})
     return whole.cut(list(dict.fromkeys(key_texts(sampled[cuts]))) if cuts else [])
+
+
+def _copied(name: str, dtype: pl.DataType) -> pl.Expr:
+    """A sample of text points into the buffers that it came from, and would keep them all."""
+    if dtype not in (pl.String, pl.Binary):
+        return pl.col(name)
+    return pl.col(name).cast(pl.Binary).bin.encode("hex").str.decode("hex").cast(dtype)
 
 
 def files_in(definition: Definition, files: Sequence[DataFile], keys: KeyRange) -> list[DataFile]:
