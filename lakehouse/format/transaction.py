@@ -107,7 +107,10 @@ class Transaction:
                     return snapshot
                 draft = self._flush(snapshot, proposal)
             except (*READ_ERRORS, DataError):  # The input may be a scan of this table.
-                if not store.was_cleaned(basis) and not store.was_cleaned(snapshot.version):
+                # A restore reads an older version, which any clean since may have taken.
+                now = store.latest()
+                cleaned = now.has_cleaned(basis) or now.has_cleaned(snapshot.version)
+                if not cleaned and now.strays_before == snapshot.strays_before:
                     raise
                 basis = None
             else:

@@ -67,3 +67,8 @@ def test_the_simulation_catches_a_fault(mutate):
     # A mutation that no longer fits the code would fail as a bug, and prove nothing.
     assert not re.search("TypeError|AttributeError|KeyError", str(caught.value))
     simulate(seed)
+
+
+def test_a_restore_whose_target_is_cleaned_under_it_reports_no_damage():
+    trace = simulate(8358)
+    assert any("restore ends: NotFoundError" in line for line in trace)
