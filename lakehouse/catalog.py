@@ -42,7 +42,22 @@ class Catalog:
         return str(self._storage)
 
     def table_uri(self, name: str) -> str:
-        return self._storage.redact(self._location(name))
+        return self._storage.redact(self.location(name))
+
+    def location(self, name: str) -> str:
+        """As `table_uri`, but with any password in it: for opening the table, not for showing."""
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise DefinitionError(
+                f"{name!r:.200} is no table name: use up to 128 letters, digits and underscores, "
+                "with spaces, dots or dashes only between them"
+            )
+        with guarded(self._storage):
+            try:
+                return str(orjson.loads(self._storage.read(_link(name)))["location"])
+            except Missing:
+                return self._folder(name)
+            except (ValueError, KeyError, TypeError):
+                raise CorruptionError(f"{_link(name)} is damaged") from None
 
     def create_table(
         self, name: str, schema: Any, *args: Any, location: Location | None = None, **options: Any
@@ -50,25 +65,25 @@ class Catalog:
         """Takes the arguments of `lakehouse.create_table`."""
         options = {**self._access, **options}
         if location is None:
-            return tables.create_table(self._location(name), schema, *args, **options)
+            return tables.create_table(self.location(name), schema, *args, **options)
         with storage_at(location, options["storage_options"]) as target:
             if str(target) != target.uri:
                 raise DefinitionError(
                     "a location is stored, so give credentials as storage options"
                 )
-        if target.uri != self._location(name) and self.table_exists(name):
+        if target.uri != self.location(name) and self.table_exists(name):
             raise AlreadyExistsError(f"the table {name!r} exists already, at another location")
         table = tables.create_table(target.uri, schema, *args, **options)
-        if target.uri != self._location(name):
+        if target.uri != self.location(name):
             with guarded(self._storage):
                 self._storage.replace(_link(name), orjson.dumps({"location": target.uri}))
         return table
 
     def table(self, name: str) -> Table:
-        return tables.open_table(self._location(name), **self._access)
+        return tables.open_table(self.location(name), **self._access)
 
     def table_exists(self, name: str) -> bool:
-        return tables.table_exists(self._location(name), self.storage_options)
+        return tables.table_exists(self.location(name), self.storage_options)
 
     def list_tables(self) -> list[str]:
         with guarded(self._storage):
@@ -79,7 +94,7 @@ class Catalog:
 
     def drop_table(self, name: str) -> None:
         """Of a table that lies elsewhere, forgets the name and keeps the files."""
-        location = self._location(name)
+        location = self.location(name)
         if location == self._folder(name):
             tables.drop_table(location, **self._access)
         else:
@@ -102,20 +117,6 @@ class Catalog:
 
     def _folder(self, name: str) -> str:
         return f"{self._storage.uri}/{name}"
-
-    def _location(self, name: str) -> str:
-        if not isinstance(name, str) or not _NAME.fullmatch(name):
-            raise DefinitionError(
-                f"{name!r:.200} is no table name: use up to 128 letters, digits and underscores, "
-                "with spaces, dots or dashes only between them"
-            )
-        with guarded(self._storage):
-            try:
-                return str(orjson.loads(self._storage.read(_link(name)))["location"])
-            except Missing:
-                return self._folder(name)
-            except (ValueError, KeyError, TypeError):
-                raise CorruptionError(f"{_link(name)} is damaged") from None
 
 
 def _link(name: str) -> str:

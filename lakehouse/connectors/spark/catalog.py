@@ -44,7 +44,8 @@ def register_catalog(
         target = f"`{database.lower()}`.`{alias}`"
         # The same in every session: Spark cannot drop a table whose source it does not know.
         source = _PREFIX + xxh3_64_hexdigest(target.encode())
-        uri = catalog.table(name)._store.storage.uri  # `Table.uri` masks a password in it.
+        catalog.table(name)  # A missing one is refused here, and not in a stack trace of Spark's.
+        uri = catalog.location(name)
         add_source(spark, source, catalog.storage_options, catalog.single_writer, uri)
         spark.sql(f"DROP TABLE IF EXISTS {target}")
         spark.sql(f"CREATE TABLE {target} USING {source}")
