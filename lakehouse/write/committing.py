@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lakehouse.errors import DefinitionError
+from lakehouse.errors import ConflictError, DefinitionError
 from lakehouse.format.datafile import checksum
 from lakehouse.format.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from lakehouse.format.snapshot import Batch, Snapshot
@@ -23,7 +23,6 @@ from timeline import archive, clock
 
 log = logging.getLogger("lakehouse")
 
-BatchId = tuple[str, int] | tuple[str, int, str]
 Stage = Callable[[Transaction, Snapshot], Edit]
 
 
@@ -42,16 +41,17 @@ class WriteResult:
 
 @dataclass(frozen=True)
 class Producer:
-    """A checked batch id."""
+    """A checked batch id. A `consecutive` one commits only right after the number before it."""
 
     name: str
     batch: Batch
+    consecutive: bool = False
 
     @classmethod
     def of(cls, batch_id: Any) -> "Producer | None":
         match batch_id:
-            case None:
-                return None
+            case None | Producer():
+                return batch_id
             case (str(name), number, *note) if (
                 0 < len(name) <= MAX_NAME_LENGTH
                 and hasattr(number, "__index__")
@@ -67,6 +67,11 @@ class Producer:
 
     def is_replay(self, snapshot: Snapshot) -> bool:
         last = snapshot.batches.get(self.name)
+        if self.consecutive and self.batch.number > (last.number if last else 0) + 1:
+            raise ConflictError(
+                "it was restored while a sync wrote to it. "
+                "Started again, the sync goes on from the table's position"
+            )
         if last and self.batch.number < last.number:
             log.warning(
                 "batch %d of %r is skipped: batch %d is already committed",
@@ -76,6 +81,9 @@ class Producer:
 
     def recorded(self, draft: Snapshot) -> Snapshot:
         return replace(draft, batches={**draft.batches, self.name: self.batch})
+
+
+BatchId = tuple[str, int] | tuple[str, int, str] | Producer
 
 
 class Write:
