@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lakehouse.connectors.mysql.tokens import Tokens, UnknownSyntaxError
+from lakehouse.connectors.mysql.tokens import Tokens, UnknownSyntaxError, tokenize
 
 # Bytes on the server, and the signed and unsigned type here.
 INTEGERS = {
@@ -62,6 +62,10 @@ class ColumnType:
     unsigned: bool = False
 
     @classmethod
+    def of(cls, sql: str) -> ColumnType:
+        return cls.parse(Tokens(tokenize(sql)))
+
+    @classmethod
     def parse(cls, tokens: Tokens) -> ColumnType:
         alias = tokens.take(*_ALIASES)
         name = _ALIASES[alias] if alias else tokens.name().lower()
@@ -87,7 +91,7 @@ class ColumnType:
         return cls(name, sizes + _DEFAULT_SIZES.get(name, ())[len(sizes) :], (), unsigned)
 
     def __str__(self) -> str:
-        """SQL that `parse` reads back."""
+        """SQL that `of` reads back."""
         labels = ("'" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in self.labels)
         arguments = ",".join((*map(str, self.sizes), *labels))
         return self.name + (f"({arguments})" if arguments else "") + " unsigned" * self.unsigned
@@ -146,20 +150,3 @@ class ColumnType:
 class Column:
     name: str
     type: ColumnType
-
-
-def common_dtype(stored: pl.DataType, new: pl.DataType) -> pl.DataType | None:
-    """The narrowest widening of `stored` that also holds every value of `new`, if any."""
-    if stored == new:
-        return stored
-    if stored.is_float() and new.is_float():
-        return pl.Float64()
-    if isinstance(stored, pl.Decimal) and isinstance(new, pl.Decimal):
-        scale = max(stored.scale, new.scale)
-        digits = max((d.precision or MAX_PRECISION) - d.scale for d in (stored, new)) + scale
-        return pl.Decimal(digits, scale) if digits <= MAX_PRECISION else None
-    if stored.is_integer() and new.is_integer():
-        empty = [pl.DataFrame(schema={"value": dtype}) for dtype in (stored, new)]
-        wider = pl.concat(empty, how="vertical_relaxed").dtypes[0]
-        return wider if wider.is_integer() and wider != pl.Int128 else None
-    return None

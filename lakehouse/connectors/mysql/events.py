@@ -45,7 +45,7 @@ class Kind(IntEnum):
 # Kind, flags, where the event ends (0 if it does not say), and its body.
 Event = tuple[int, int, int, bytes]
 
-HEARTBEAT_SECONDS = 0.1
+_HEARTBEAT_SECONDS = 0.1
 _SILENCE_SECONDS = 60
 _HEADER = struct.Struct("<IBIIIH")
 _CRC32 = 1
@@ -90,7 +90,7 @@ def log_identity(address: Address, file: str) -> str:
 
 
 def _dump(server: Server, start: Position) -> Iterator[bytes]:
-    period = int(HEARTBEAT_SECONDS * 1e9)
+    period = int(_HEARTBEAT_SECONDS * 1e9)
     checksum = f"'{server.variables['binlog_checksum']}'"
     server.query(
         f"SET @master_binlog_checksum = {checksum}, @source_binlog_checksum = {checksum},"

@@ -15,7 +15,8 @@ from lakehouse.connectors.mysql.binlog import Change, Gap, Rows, Transactions
 from lakehouse.connectors.mysql.events import log_identity, read_events
 from lakehouse.connectors.mysql.mirror import Mirror
 from lakehouse.connectors.mysql.server import Position, Server
-from lakehouse.connectors.mysql.snapshot import describe, list_tables, take_snapshot
+from lakehouse.connectors.mysql.snapshot import take_snapshot
+from lakehouse.connectors.mysql.source_table import describe, list_tables
 from lakehouse.connectors.mysql.statements import Effect, Statement, TableName, effect_of
 from lakehouse.errors import DefinitionError, NotFoundError
 from lakehouse.extras import needs_extra
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 CANNOT_READ_BINLOG = 1236
 _BATCH_BYTES = 16 << 20
+_ANY_POSITION = Position(0, 0, "")
 
 log = logging.getLogger(__package__)
 
@@ -53,6 +55,7 @@ class Follower:
         self._identify = cache(partial(log_identity, server.address))
         self._mirrors: dict[TableName, Mirror] = {}
         self._held_bytes = 0
+        self._goal = _ANY_POSITION  # where `once` stops
 
     def prepare(self) -> None:
         """Check everything, and only then create and copy tables."""
@@ -72,7 +75,7 @@ class Follower:
                 new[name] = describe(server, name, job.ignore_cascades)
                 continue
             mirror = self._mirrors[name] = Mirror(job.catalog.table(table), name, self._identify)
-            if table in job.resnapshot or mirror.needs_copy():
+            if table in job.resnapshot or not mirror.resume():
                 stale.append(mirror)
             else:
                 self._check_position(mirror)
@@ -81,7 +84,7 @@ class Follower:
             self._mirrors[name] = Mirror(created, name, self._identify)
             stale.append(self._mirrors[name])
         for mirror in stale:
-            self._copy(mirror)
+            self._copy(mirror, _ANY_POSITION)
             job.resnapshot.discard(mirror.name.table)
 
     def _check_position(self, mirror: Mirror) -> None:
@@ -136,7 +139,7 @@ class Follower:
                 continue
             if isinstance(change, Gap):
                 log.warning("%s: %s", mirror.name, change.reason)
-                self._copy_again(mirror)
+                self._copy(mirror, end)
             else:
                 self._run(mirror, change, start, end)
 
@@ -152,17 +155,14 @@ class Follower:
         if effect is Effect.EMPTIED:
             mirror.truncate(end)
         elif not (isinstance(effect, Alteration) and mirror.alter(effect, end)):
-            log.warning("%s: the DDL at %s may have changed its rows", mirror.name, start)
-            self._copy_again(mirror)
+            log.warning("%s: the statement at %s may have changed its rows", mirror.name, start)
+            self._copy(mirror, end)
 
-    def _copy_again(self, mirror: Mirror) -> None:
-        self._copy(mirror)
-        self._goal = max(self._goal, mirror.state.position)
-
-    def _copy(self, mirror: Mirror) -> None:
+    def _copy(self, mirror: Mirror, since: Position) -> None:
         job, address = self._job, self._server.address
         log.info("%s: copying", mirror.name)
-        with take_snapshot(address, mirror.name, job.ignore_cascades, job.stop) as snapshot:
+        with take_snapshot(address, mirror.name, since, job.ignore_cascades, job.stop) as snapshot:
             rows = mirror.load(snapshot)
         job.rows += rows
+        self._goal = max(self._goal, snapshot.position)
         log.info("%s: copied %d rows as of %s", mirror.name, rows, snapshot.position)

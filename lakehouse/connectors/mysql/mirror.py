@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
-from lakehouse.connectors.bookmark import BatchId, Bookmark
+from lakehouse.connectors.bookmark import Bookmark
 from lakehouse.connectors.mysql.alter import Alteration
 from lakehouse.connectors.mysql.binlog import Rows
-from lakehouse.connectors.mysql.columns import Column, ColumnType, common_dtype
+from lakehouse.connectors.mysql.columns import Column, ColumnType
+from lakehouse.connectors.mysql.reshaping import Reshaping, UnfitError
 from lakehouse.connectors.mysql.rows import GONE, check_event, decode_rows
 from lakehouse.connectors.mysql.server import Position, Server
-from lakehouse.connectors.mysql.snapshot import Definition, Snapshot
+from lakehouse.connectors.mysql.snapshot import Snapshot
 from lakehouse.connectors.mysql.statements import TableName
-from lakehouse.connectors.mysql.tokens import Tokens, tokenize
 from lakehouse.errors import DefinitionError
 
 if TYPE_CHECKING:
     from lakehouse.table import Table
+    from lakehouse.write.committing import BatchId
 
-BATCH_NAME = "mysql"
+R = TypeVar("R")
+
+_BATCH_NAME = "mysql"
 # A quiet table's position is moved this often, and at each new file, to outrun purging.
 _IDLE_BYTES = 64 << 20
 
@@ -38,34 +42,44 @@ class State:
     log_identity: str
     columns: tuple[Column, ...]
 
+    @classmethod
+    def of(cls, note: dict[str, Any]) -> State:
+        columns = (Column(name, ColumnType.of(sql)) for name, sql in note["columns"].items())
+        return cls(Position.of(note["file"], note["position"]), note["log"], tuple(columns))
+
+    def as_note(self) -> dict[str, Any]:
+        return {
+            "file": self.position.file,
+            "position": self.position.offset,
+            "log": self.log_identity,
+            "columns": {column.name: str(column.type) for column in self.columns},
+        }
+
 
 class Mirror:
+    state: State  # From `resume` or `load`.
+
     def __init__(self, table: Table, name: TableName, identify: Callable[[str], str]) -> None:
         """`identify` gives the identity of a binlog file."""
-        self.table = table
         self.name = name
+        self._table = table
         self._identify = identify
-        self._bookmark = Bookmark(table, BATCH_NAME)
+        self._bookmark = Bookmark(table, _BATCH_NAME)
         self._events: list[Rows] = []
         self._checked: set[tuple[object, ...]] = set()
-        self._note: dict[str, Any] = self._bookmark.note or {}
-        if "position" in self._note:
-            columns = self._note["columns"].items()
-            self.state = State(
-                Position.of(self._note["file"], self._note["position"]),
-                self._note["log"],
-                tuple(Column(n, ColumnType.parse(Tokens(tokenize(text)))) for n, text in columns),
-            )
 
-    def needs_copy(self) -> bool:
-        """Whether there is no position to go on from. Refuses rows that came from elsewhere."""
-        source = self._note.get("source")
-        if source != str(self.name) and (source or self.table.scan().head(1).collect().height):
+    def resume(self) -> bool:
+        """False if there is no position to go on from. Refuses rows that came from elsewhere."""
+        note = self._bookmark.note or {}
+        source = note.get("source")
+        if source != str(self.name) and (source or self._table.scan().head(1).collect().height):
             raise DefinitionError(
-                f"table {self.table.uri} holds rows that are not from {self.name}. Use another "
+                f"table {self._table.uri} holds rows that are not from {self.name}. Use another "
                 f"warehouse, or replace them with --resnapshot {self.name.table}"
             )
-        return "position" not in self._note
+        if "position" in note:
+            self.state = State.of(note)
+        return "position" in note
 
     def stuck(self, reason: str) -> str:
         return f"{self.name}: {reason}, then run once with --resnapshot {self.name.table}"
@@ -80,135 +94,69 @@ class Mirror:
 
     def flush(self, server: Server, position: Position) -> int:
         """Commit the events held, which are all up to `position`. Gives the keys written."""
-        stored = self.state.position
+        table, stored = self._table, self.state.position
         idle = position.number == stored.number and position.offset < stored.offset + _IDLE_BYTES
         if position <= stored or (idle and not self._events):
             return 0
         if not self._events:
-            nothing = pl.DataFrame(schema=self.table.schema)
-            self._commit(position, lambda batch: self.table.upsert(nothing, batch_id=batch))
-            return 0
+            return self._commit(position, lambda batch: table.upsert([], batch_id=batch)).rows
         # An update is its old row gone and its new row put, which also covers a change of key.
         changes = (
             decode_rows(server, self._events, self.state.columns)
-            .unique(self.table.primary_key, keep="last", maintain_order=True)
+            .unique(table.primary_key, keep="last", maintain_order=True)
             .with_columns(pl.when(GONE).then(pl.lit("d")).otherwise(pl.lit("u")).alias(GONE))
         )
-        self._commit(
-            position,
-            lambda batch: self.table.apply_changes(changes, op_column=GONE, batch_id=batch),
-        )
-        self._events.clear()
+        self._commit(position, lambda batch: table.apply_changes(changes, GONE, batch_id=batch))
         return changes.height
 
     def truncate(self, position: Position) -> None:
-        nothing = pl.DataFrame(schema=self.table.schema)
-        self._commit(position, lambda batch: self.table.overwrite(nothing, batch_id=batch))
+        self._commit(position, lambda batch: self._table.overwrite([], batch_id=batch))
 
     def alter(self, change: Alteration, position: Position) -> bool:
         """Follow the change in place. False if the table must be copied instead."""
-        if set(change.dropped) & set(self.table.primary_key):
+        if set(change.dropped) & set(self._table.primary_key):
             return False
-        widened, schema = {}, self.table.schema
-        for old, new in change.changed.items():
-            dtype = common_dtype(schema[old], new.type.dtype)
-            if dtype is None:
-                problem = f"the column {old!r} became {new.type}, which {schema[old]} cannot hold"
-                raise DefinitionError(self.stuck(f"{problem}. Get its readers ready"))
-            if dtype != schema[old]:
-                widened[new.name] = dtype
+        try:
+            reshaping = Reshaping.following(self._table, change)
+        except UnfitError as error:
+            raise DefinitionError(self.stuck(f"{error}. Get its readers ready")) from None
         if change.rewrites:
             return False
         columns = change.apply(self.state.columns)
-        if columns != self.state.columns or change.dropped:
-            renamed = {old: new.name for old, new in change.changed.items()}
-            added = change.added.items()
-            self._commit(
-                position,
-                lambda batch: self._reshape(batch, change.dropped, renamed, widened, added),
-                columns,
-            )
+        if reshaping or columns != self.state.columns:
+            self._commit(position, partial(reshaping.commit, self._table), columns)
             log.info("%s: changed its columns at %s", self.name, position)
         return True
 
     def load(self, snapshot: Snapshot) -> int:
         """Replace all rows by the snapshot's, under its columns."""
-        self._fit(snapshot.definition)
-        counts = []
-        self._commit(
-            snapshot.position,
-            lambda batch: counts.append(self.table.overwrite(snapshot.rows, batch_id=batch).rows),
-            snapshot.definition.columns,
-        )
-        self._events.clear()
-        return sum(counts)
-
-    def _fit(self, source: Definition) -> None:
-        """Give the table the source's columns. Its rows are then due to be replaced."""
-        ours, theirs = self.table.schema, source.schema
-        old_key = [name for name in self.table.primary_key if name not in theirs]
-        new_key = [name for name in source.key if name not in ours]
-        renamed = dict(zip(old_key, new_key, strict=False))
-        kept = {
-            old: dtype
-            for old in ours
-            if (new := theirs.get(renamed.get(old, old))) is not None
-            and (dtype := common_dtype(ours[old], new)) is not None
-        }
-        key = {renamed.get(name, name) if name in kept else None for name in self.table.primary_key}
-        if key != set(source.key) or self.table.precombine:
-            wanted = ", ".join(f"{name} {theirs[name]}" for name in source.key)
+        table = self._table
+        try:
+            reshaping = Reshaping.fitting(table, snapshot.source)
+        except UnfitError as error:
             raise DefinitionError(
-                f"table {self.table.uri} cannot mirror {self.name}, which takes the primary key "
-                f"({wanted}) and no precombine column. Drop the table, and the sync creates it anew"
-            )
-        dropped = [name for name in ours if name not in kept]
-        widened = {renamed.get(n, n): dtype for n, dtype in kept.items() if dtype != ours[n]}
-        names = {renamed.get(name, name) for name in kept}
-        added = [(column, None) for column in source.columns if column.name not in names]
-        if dropped or renamed or widened or added:
+                f"table {table.uri} cannot mirror {self.name}, which {error}. "
+                "Drop the table, and the sync creates it anew"
+            ) from None
+        if reshaping:
             # With no position in the note, a sync that dies after this commit copies again.
-            self._bookmark.commit(
-                {"source": str(self.name)},
-                lambda batch: self._reshape(batch, dropped, renamed, widened, added),
-            )
-
-    def _reshape(
-        self,
-        batch: BatchId,
-        dropped: Iterable[str],
-        renamed: dict[str, str],
-        widened: dict[str, pl.DataType],
-        added: Iterable[tuple[Column, object]],
-    ) -> None:
-        renamed = {old: new for old, new in renamed.items() if old != new}
-        with self.table.alter(batch_id=batch) as change:
-            for name in dropped:
-                change.drop_column(name)
-            # Through names that no source column can have, since two columns may swap theirs.
-            for old in renamed:
-                change.rename_column(old, f"{old} renamed ")
-            for old, new in renamed.items():
-                change.rename_column(f"{old} renamed ", new)
-            for name, dtype in widened.items():
-                change.widen_column(name, dtype)
-            for column, value in added:
-                change.add_column(column.name, column.type.dtype, default=value)
+            self._bookmark.commit({"source": str(self.name)}, partial(reshaping.commit, table))
+        return self._commit(
+            snapshot.position,
+            lambda batch: table.overwrite(snapshot.rows, batch_id=batch),
+            snapshot.source.columns,
+        ).rows
 
     def _commit(
         self,
         position: Position,
-        write: Callable[[BatchId], object],
+        write: Callable[[BatchId], R],
         columns: tuple[Column, ...] | None = None,
-    ) -> None:
+    ) -> R:
+        """`write` covers the events held."""
         state = State(position, self._identify(position.file), columns or self.state.columns)
-        note = {
-            "source": str(self.name),
-            "file": position.file,
-            "position": position.offset,
-            "log": state.log_identity,
-            "columns": {column.name: str(column.type) for column in state.columns},
-        }
-        self._bookmark.commit(note, write)
-        self.state, self._note = state, note
+        result = self._bookmark.commit({"source": str(self.name), **state.as_note()}, write)
+        self.state = state
+        self._events.clear()
         self._checked.clear()
+        return result

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from lakehouse.errors import DataError, DefinitionError
 from lakehouse.extras import needs_extra
+from lakehouse.format.tasks import pack
 
 with needs_extra("mysql"):
     import pymysql
@@ -30,7 +31,7 @@ _SESSION = (
     "SET time_zone = '+00:00', sql_mode = '', net_write_timeout = 3600, lock_wait_timeout = 10,"
     " sql_select_limit = 18446744073709551615, sql_quote_show_create = 1"
 )
-_RENDER_BYTES = 1 << 19
+_RENDER_BYTES = 1 << 19  # well under the smallest default max_allowed_packet
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,9 @@ class Address:
             or not all(name in _URL_OPTIONS and value for name, value in options.items())
         ):
             raise problem
+        for name in options.keys() - {"unix_socket"}:
+            if not os.path.isfile(options[name]):
+                raise DefinitionError(f"the file that the URL gives as {name} does not exist")
         from_environment = next(filter(None, map(os.environ.get, PASSWORD_VARIABLES)), "")
         password = unquote(parts.password) if parts.password else from_environment
         user, database = unquote(parts.username), unquote(parts.path[1:])
@@ -198,7 +202,7 @@ class Server:
     def render(self, expression: str, values: Sequence[bytes]) -> list[str]:
         """The text of `expression` with each value in the place of its `{}`."""
         texts: list[str] = []
-        for chunk in _chunks(values):
+        for chunk in pack(values, lambda value: len(value) + 64, _RENDER_BYTES):
             items = ",".join(
                 f"CAST(CONVERT({expression.format(f'x{value.hex()!r}')} USING utf8mb4) AS BINARY)"
                 for value in chunk
@@ -210,15 +214,3 @@ class Server:
                 raise DataError(f"the server could not evaluate {expression.format('value')}")
             texts += map(bytes.decode, parts)
         return texts
-
-
-def _chunks(values: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
-    """Runs of values that stay well under the smallest default max_allowed_packet."""
-    start = size = 0
-    for index, value in enumerate(values):
-        size += len(value) + 64
-        if size > _RENDER_BYTES and index > start:
-            yield values[start:index]
-            start, size = index, len(value)
-    if values:
-        yield values[start:]

@@ -111,6 +111,8 @@ def effect_of(
             if kind == "INDEX":
                 return replaced_if(tokens.name().upper() == "PRIMARY" and is_named())
             return replaced_if(kind is not None and name.matches(tokens.name(), name.table))
+        if tokens.take("SELECT"):
+            return Effect.REPLACED  # logged only for a stored function that wrote to some table
         if tokens.take("INSERT", "REPLACE", "LOAD"):
             written = is_named("(", "SELECT", "VALUES", "SET")
         else:

@@ -22,11 +22,7 @@ from lakehouse.connectors.mysql.packed import (
     timestamp_micros,
 )
 from lakehouse.connectors.mysql.server import Server
-from lakehouse.connectors.mysql.table_map import (
-    INTEGER_WIDTHS,
-    Field,
-    Wire,
-)
+from lakehouse.connectors.mysql.table_map import INTEGER_WIDTHS, Field, Wire
 
 _UTF8 = ("utf8mb4", "utf8mb3", "utf8", "binary")
 _NOT_ASCII = ("ucs2", "utf16", "utf16le", "utf32", "swe7")

@@ -7,13 +7,12 @@ import polars as pl
 import pytest
 
 from lakehouse.connectors.mysql.alter import Alteration
-from lakehouse.connectors.mysql.columns import Column, ColumnType, common_dtype
+from lakehouse.connectors.mysql.columns import Column, ColumnType
+from lakehouse.connectors.mysql.reshaping import common_dtype
 from lakehouse.connectors.mysql.statements import Effect, Statement, TableName, effect_of
-from lakehouse.connectors.mysql.tokens import SqlMode, Tokens, tokenize
+from lakehouse.connectors.mysql.tokens import SqlMode
 
-
-def parse(text):
-    return ColumnType.parse(Tokens(tokenize(text)))
+parse = ColumnType.of
 
 
 def effect(sql, name=None):

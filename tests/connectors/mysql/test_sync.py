@@ -263,6 +263,41 @@ def test_a_session_that_logs_too_little_stops_the_sync(db, lake, name, value):
         lake.sync()
 
 
+def call_a_function_that_writes(db):
+    db.run("CREATE FUNCTION f() RETURNS INT DETERMINISTIC BEGIN DELETE FROM t; RETURN 1; END")
+    return lambda: db.run("SET binlog_format = STATEMENT", "SELECT f()")
+
+
+@both
+def test_rows_that_a_function_changed_unlogged_are_copied(db, lake):
+    lake.sync()
+    call_a_function_that_writes(db)()
+    lake.check()
+    assert lake.rows() == []
+
+
+def test_a_copy_waits_for_the_transaction_that_caused_it_to_be_visible(db, lake):
+    call = call_a_function_that_writes(db)
+    # The server logs the transaction, and commits it only after waiting in vain for a replica.
+    with (
+        lake.following() as level,
+        setting(db, "rpl_semi_sync_master_wait_point", "AFTER_SYNC"),
+        setting(db, "rpl_semi_sync_master_timeout", 1500),
+        setting(db, "rpl_semi_sync_master_enabled", "ON"),
+    ):
+        level()
+        call()
+        db.run("SET binlog_format = ROW", "INSERT INTO t VALUES (3, 'c')")
+        wait_until(lambda: {"id": 3, "v": "c"} in lake.rows())
+        assert len(lake.rows()) == 1
+
+
+def test_a_missing_certificate_is_named(db, lake, tmp_path):
+    db.url += f"?ssl_ca={tmp_path}/none.pem"
+    with pytest.raises(lh.DefinitionError, match="ssl_ca does not exist"):
+        lake.sync()
+
+
 @pytest.mark.parametrize(
     ("definition", "message"),
     [
