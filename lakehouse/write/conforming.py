@@ -16,7 +16,7 @@ from lakehouse.format.keys import Flags
 from lakehouse.format.limits import MAX_KEY_BYTES
 from lakehouse.format.pyvalues import from_python
 from lakehouse.format.values import decode_value
-from lakehouse.write.inputs import Chunk, Dicts, Input, keys_as_rows
+from lakehouse.write.inputs import Chunk, Dicts, Input, Partial, keys_as_rows
 
 _WRITES = ("c", "r", "i", "u", "insert", "update", "upsert")
 _DELETES = ("d", "delete")
@@ -37,6 +37,8 @@ class Rows:
 def columns_of(chunk: Chunk) -> list[str]:
     if isinstance(chunk, pl.DataFrame):
         return chunk.columns
+    if isinstance(chunk, Partial):
+        return chunk.frame.columns
     first = list(chunk[0]) if chunk else []
     return first if len(set().union(*chunk)) == len(first) else list(dict.fromkeys(chain(*chunk)))
 
@@ -50,6 +52,8 @@ def read_column(
         if values.dtype == pl.Object:
             return from_python(values.to_list(), dtype, name), None
         return values if dtype is None else cast_exactly(values, dtype, name), None
+    if isinstance(chunk, Partial):
+        return read_column(chunk.frame, name, dtype)[0], chunk.left_out.get(name)
     return _from_dicts(chunk, name, dtype)
 
 

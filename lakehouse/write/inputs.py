@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -12,11 +13,24 @@ from lakehouse.boundary import reading_input
 from lakehouse.errors import ConflictError, DataError
 from lakehouse.format.arrow import frame_from_arrow
 from lakehouse.format.casting import CONVERSION_ERRORS
+from lakehouse.format.keys import Flags
 from lakehouse.format.tasks import pack
 from lakehouse.read.unstable import batches
 
+
+@dataclass(frozen=True)
+class Partial:
+    """A frame whose rows, like dicts, leave out different columns. Those cells hold null."""
+
+    frame: pl.DataFrame
+    left_out: Mapping[str, Flags]
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+
 Dicts = Sequence[Mapping[str, Any]]
-Chunk = pl.DataFrame | Dicts
+Chunk = pl.DataFrame | Partial | Dicts
 
 CHUNK_BYTES = 256 * 2**20
 
@@ -103,7 +117,7 @@ def _frames(source: Any) -> Iterator[pl.DataFrame]:
 
 
 def _in_memory(data: Any) -> Chunk:
-    if isinstance(data, pl.DataFrame):
+    if isinstance(data, pl.DataFrame | Partial):
         return data
     if _is_pandas(data):
         try:

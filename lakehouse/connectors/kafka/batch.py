@@ -39,6 +39,9 @@ class Batch:
         lists: Any = (self.partitions, self.offsets, self.timestamps, self.keys, self.values)
         return Batch(*(each[part] for each in lists))
 
+    def halves(self) -> tuple[Batch, Batch]:
+        return self[: len(self) // 2], self[len(self) // 2 :]
+
     def add(self, messages: list[Message]) -> None:
         read: Any = Message  # only an error has no partition or offset
         self.partitions += map(read.partition, messages)

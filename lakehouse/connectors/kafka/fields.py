@@ -6,24 +6,23 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import polars as pl
-import pyarrow as pa
 
-from lakehouse.errors import DefinitionError
+from lakehouse.errors import DataError, DefinitionError
 from lakehouse.extras import needs_extra
+from lakehouse.format.casting import as_type, cast_exactly, regroup, spread
+from lakehouse.format.pyvalues import from_python
 
 with needs_extra("kafka"):
     import msgspec
 
 _NANOSECONDS = {"days": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
-_ENCODING = re.compile(rf"{'|'.join(_NANOSECONDS)}|base64:\d{{1,2}}|bits")
-
-
-class BadValueError(ValueError):
-    """A message cannot become a row."""
+_BASE64 = re.compile(r"base64:(\d{1,2})")
+# JSON has no NaN or infinity, so producers write them as strings.
+_FLOAT = float | Literal["NaN", "Infinity", "-Infinity"]
 
 
 @dataclass(frozen=True)
@@ -34,155 +33,122 @@ class Field:
     read: Callable[[list[Any]], pl.Series]
 
 
-def field_for(dtype: pl.DataType, encoding: str | None = None, strict: bool = True) -> Field:
+def field_for(name: str, dtype: pl.DataType, strict: bool) -> Field:
     """`strict` refuses unknown fields in a struct."""
-    if encoding is not None:
-        return _encoded(dtype, encoding)
-    if dtype.is_integer():
-        return Field(int, lambda values: pl.Series(values, dtype=dtype))
-    if dtype.is_float():
-        # JSON has no NaN or infinity, so producers write them as strings.
+    match dtype:
+        case pl.Duration():
+            return encoded_field(name, dtype, dtype.time_unit)
+        case pl.BaseExtension():
+            stored = field_for(name, as_type(dtype.ext_storage()), strict)
+            return Field(stored.annotation, lambda values: stored.read(values).ext.to(dtype))
+        case pl.Struct():
+            return _struct(name, dtype, strict)
+        case pl.Map():
+            return _map(name, dtype, strict)
+        case pl.List() | pl.Array():
+            return _list(name, dtype, strict)
+    annotation = _FLOAT if dtype.is_float() else str if dtype.is_temporal() else dtype.to_python()
+    return Field(annotation, lambda values: from_python(values, dtype, name))
+
+
+def encoded_field(name: str, dtype: pl.DataType, encoding: str) -> Field:
+    def converted(annotation: Any, convert: Callable[[bytes], object]) -> Field:
         return Field(
-            float | Literal["NaN", "Infinity", "-Infinity"], lambda values: _floats(values, dtype)
+            annotation,
+            lambda values: from_python(
+                [v if v is None else convert(v) for v in values], dtype, name
+            ),
         )
-    if isinstance(dtype, pl.Decimal):
-        return Field(Decimal, lambda values: _decimals(values, dtype))
-    if dtype.is_temporal() and dtype != pl.Duration:
-        return Field(str, lambda values: _times(pl.Series(values, dtype=pl.String), dtype))
-    if isinstance(dtype, pl.Duration):
-        return _encoded(dtype, dtype.time_unit)
-    if isinstance(dtype, pl.Struct):
-        return _struct(dtype, strict)
-    if isinstance(dtype, pl.List | pl.Array):
-        return _list(dtype, strict)
-    if dtype in (pl.Boolean, pl.Binary, pl.Null):
-        return Field(dtype.to_python(), lambda values: pl.Series(values, dtype=dtype))
-    return Field(str, lambda values: pl.Series(values, dtype=pl.String).cast(dtype))
 
-
-def record_type(fields: dict[str, Field], strict: bool, absent: object) -> Any:
-    """A msgspec struct whose attribute `f0`, `f1`, ... is `absent` if its field is left out."""
-    if odd := [name for name in fields if re.search(r'["\\\x00-\x1f]', name)]:
-        raise DefinitionError(f"a name that JSON must escape cannot be read: rename {odd[0]!r}")
-    return msgspec.defstruct(
-        "Record",
-        [(f"f{i}", field.annotation | None, absent) for i, field in enumerate(fields.values())],
-        rename={f"f{i}": name for i, name in enumerate(fields)},
-        forbid_unknown_fields=strict,
-        gc=False,
-    )
-
-
-def _floats(values: list[Any], dtype: pl.DataType) -> pl.Series:
-    # Not strict, so that the three strings are read too.
-    return pl.Series(values, dtype=pl.Float64, strict=False).cast(dtype)
-
-
-def _decimals(values: list[Decimal | None], dtype: pl.Decimal) -> pl.Series:
-    for value in values:
-        # Sizes first: 1e999999999 is a short message but a long number.
-        if value is not None and not (value.is_finite() and abs(value.adjusted()) < 100):
-            raise BadValueError(f"{value} does not fit {dtype}")
-    text = pl.Series(
-        [value if value is None else f"{value:f}" for value in values], dtype=pl.String
-    )
-    _refuse_digits(text, dtype.scale, dtype)
-    return text.cast(dtype)
-
-
-def _refuse_digits(text: pl.Series, digits: int, dtype: pl.DataType) -> None:
-    _refuse(text, text.str.contains(rf"\.\d{{{digits}}}\d*[1-9]"), f"would be rounded by {dtype}")
-
-
-def _refuse(values: pl.Series, bad: pl.Series, reason: str) -> None:
-    if bad.any():
-        raise BadValueError(f"{values.filter(bad)[0]!r:.80} {reason}")
-
-
-def _times(text: pl.Series, dtype: pl.DataType) -> pl.Series:
-    if isinstance(dtype, pl.Datetime):
-        _refuse_digits(text, _FRACTION_DIGITS[dtype.time_unit], dtype)
-        pattern = "%Y-%m-%dT%H:%M:%S%.f" + ("%#z" if dtype.time_zone else "")
-        times = text.str.replace(" ", "T", literal=True).str.to_datetime(
-            pattern, time_unit=dtype.time_unit, time_zone=dtype.time_zone, strict=False
+    if encoding in _NANOSECONDS and dtype.is_temporal():
+        return Field(int, lambda values: _counts(name, values, encoding, dtype))
+    if encoding == "bits" and dtype.is_integer():
+        return converted(bytes, lambda value: int.from_bytes(value, "little"))
+    if (scale := _BASE64.fullmatch(encoding)) and isinstance(dtype, pl.Decimal):
+        return converted(
+            Annotated[bytes, msgspec.Meta(min_length=1, max_length=32)],
+            lambda value: Decimal(f"{int.from_bytes(value, signed=True)}e-{scale[1]}"),
         )
-        if dtype.time_unit == "ns":  # Polars lets these wrap around
-            _refuse(text, (text < "1678") | (text >= "2262"), f"is out of the range of {dtype}")
-        form = f"an ISO 8601 time {'with' if dtype.time_zone else 'without'} a zone"
-    elif dtype == pl.Date:
-        times, form = text.str.to_date("%Y-%m-%d", strict=False), "an ISO 8601 date"
-    else:
-        times, form = text.str.to_time("%H:%M:%S%.f", strict=False), "an ISO 8601 time of day"
-    # Polars would read 24-01-02 as a day of the year 24.
-    short_year = text.str.contains(r"^\d{1,3}-")
-    _refuse(text, text.is_not_null() & (times.is_null() | short_year), f"is not {form}")
-    return times
-
-
-def _encoded(dtype: pl.DataType, encoding: str) -> Field:
-    if _ENCODING.fullmatch(encoding):
-        if encoding in _NANOSECONDS and dtype.is_temporal():
-            return Field(int, lambda values: _counts(values, encoding, dtype))
-        if encoding == "bits" and dtype.is_integer():
-            return Field(bytes, lambda values: pl.Series(list(map(_bits, values)), dtype=dtype))
-        if encoding.startswith("base64:") and isinstance(dtype, pl.Decimal):
-            scale = int(encoding.removeprefix("base64:"))
-            return Field(
-                Annotated[bytes, msgspec.Meta(min_length=1, max_length=32)],
-                lambda values: _decimals([_unscaled(value, scale) for value in values], dtype),
-            )
     raise DefinitionError(
         f"the encoding {encoding!r} does not suit {dtype}. Times take days, s, ms, us or ns; "
         "decimals take base64:SCALE; integers take bits"
     )
 
 
-def _bits(value: bytes | None) -> int | None:
-    return None if value is None else int.from_bytes(value, "little")
-
-
-def _unscaled(value: bytes | None, scale: int) -> Decimal | None:
-    return None if value is None else Decimal(f"{int.from_bytes(value, signed=True)}e-{scale}")
-
-
-def _counts(values: list[int | None], unit: str, dtype: pl.DataType) -> pl.Series:
-    """Counts of `unit` since 1970 or since midnight, or lengths of time."""
-    stored = "days" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")
-    counts = pl.Series(values, dtype=pl.Int64)
-    nanoseconds = pl.lit(counts).cast(pl.Int128) * _NANOSECONDS[unit]
-    whole, rest = pl.select(
-        whole=nanoseconds // _NANOSECONDS[stored], rest=nanoseconds % _NANOSECONDS[stored]
+def record_type(fields: dict[str, Field], strict: bool, absent: object, **namespace: object) -> Any:
+    """A msgspec struct whose attribute `f0`, `f1`, ... is `absent` if its field is left out."""
+    if odd := [name for name in fields if re.search(r'["\\\x00-\x1f]', name)]:
+        raise DefinitionError(f"a name that JSON must escape cannot be read: rename {odd[0]!r}")
+    return msgspec.defstruct(
+        "Record",
+        [(f"f{i}", field.annotation | None, absent) for i, field in enumerate(fields.values())],
+        namespace=namespace,
+        rename={f"f{i}": name for i, name in enumerate(fields)},
+        forbid_unknown_fields=strict,
+        gc=False,
     )
-    _refuse(counts, rest.cast(pl.Int64) != 0, f"would be rounded by {dtype}")
-    return whole.cast(pl.Int64).cast(dtype)
 
 
-def _struct(dtype: pl.Struct, strict: bool) -> Field:
-    fields = {name: field_for(inner, None, strict) for name, inner in pl.Schema(dtype).items()}
+def _counts(name: str, values: list[int | None], unit: str, dtype: pl.DataType) -> pl.Series:
+    """Counts of `unit` since 1970 or since midnight, or lengths of time."""
+    step = _NANOSECONDS["days" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")]
+    counts = from_python(values, pl.Int64(), name)
+    nanoseconds = pl.lit(counts).cast(pl.Int128) * _NANOSECONDS[unit]
+    whole, rest = pl.select(whole=nanoseconds // step, rest=nanoseconds % step)
+    times = whole.cast(pl.Int64, strict=False).cast(dtype, strict=False)
+    if len(unfit := counts.filter((rest.cast(pl.Int64) != 0) | times.is_null()).drop_nulls()):
+        raise DataError(f"column {name!r}: {unfit[0]} {unit} does not fit {dtype}")
+    return times
+
+
+def _struct(name: str, dtype: pl.Struct, strict: bool) -> Field:
+    fields = {
+        part: field_for(f"{name}.{part}", inner, strict) for part, inner in pl.Schema(dtype).items()
+    }
 
     def read(values: list[Any]) -> pl.Series:
         columns = {
-            name: field.read([getattr(value, f"f{index}", None) for value in values])
-            for index, (name, field) in enumerate(fields.items())
+            part: field.read([getattr(value, f"f{index}") for value in values])
+            for index, (part, field) in enumerate(fields.items())
         }
-        return _null_where_absent(pl.DataFrame(columns).to_struct(), values)
+        return pl.DataFrame(columns).to_struct()
 
-    return Field(record_type(fields, strict, None), read)
+    return _nested(name, dtype, record_type(fields, strict, None), read)
 
 
-def _list(dtype: pl.List | pl.Array, strict: bool) -> Field:
-    inner = field_for(pl.Series(dtype=dtype.inner).dtype, None, strict)
+def _list(name: str, dtype: pl.List | pl.Array, strict: bool) -> Field:
+    item = field_for(name, as_type(dtype.inner), strict)
+    annotation = list[item.annotation | None]  # type: ignore[name-defined]
+    return _nested(name, dtype, annotation, lambda values: _lists(item, values))
+
+
+def _map(name: str, dtype: pl.Map, strict: bool) -> Field:
+    """An object, whose names are the keys as text."""
+    value = field_for(name, as_type(dtype.value), strict)
+
+    def entries(pairs: list[Any]) -> pl.Series:
+        keys = from_python([key for key, _ in pairs], as_type(dtype.key), name)
+        values = value.read([each for _, each in pairs])
+        return pl.DataFrame({"key": keys, "value": values}).to_struct()
+
+    entry = Field(None, entries)
+    annotation = dict[str, value.annotation | None]  # type: ignore[name-defined]
+    return _nested(name, dtype, annotation, lambda maps: _lists(entry, [m.items() for m in maps]))
+
+
+def _lists(item: Field, values: list[Any]) -> pl.Series:
+    return regroup(item.read(list(chain(*values))), pl.Series(list(map(len, values))))
+
+
+def _nested(
+    name: str, dtype: pl.DataType, annotation: Any, read_given: Callable[[list[Any]], pl.Series]
+) -> Field:
+    """`read_given` gets one value or more, and no None."""
 
     def read(values: list[Any]) -> pl.Series:
-        items = inner.read([item for value in values for item in value or ()])
-        sizes = pl.Series([len(value or ()) for value in values], dtype=pl.Int64)
-        offsets = pl.concat([pl.Series([0]), sizes.cum_sum()]).to_arrow()
-        lists = pl.Series(pa.LargeListArray.from_arrays(offsets, items.rechunk().to_arrow()))
-        return _null_where_absent(lists, values).cast(dtype)
+        if not (given := [value for value in values if value is not None]):
+            return from_python(values, dtype, name)
+        present = pl.Series([value is not None for value in values])
+        return spread(cast_exactly(read_given(given), dtype, name), present)
 
-    return Field(list[inner.annotation | None], read)  # type: ignore[name-defined]
-
-
-def _null_where_absent(series: pl.Series, values: list[Any]) -> pl.Series:
-    present = pl.Series([value is not None for value in values], dtype=pl.Boolean)
-    return pl.select(pl.when(present).then(series)).to_series()
+    return Field(annotation, read)

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
 from lakehouse.connectors.bookmark import Bookmark
 from lakehouse.connectors.kafka.batch import Batch, Mark
 from lakehouse.connectors.kafka.dead_letters import DeadLetters
-from lakehouse.connectors.kafka.fields import BadValueError
 from lakehouse.connectors.kafka.formats import Format
-from lakehouse.connectors.kafka.records import DELETES, OP, Changes
+from lakehouse.connectors.kafka.records import OP, Layout, changes_of
 from lakehouse.errors import DataError
+from lakehouse.extras import needs_extra
+from lakehouse.write.inputs import Partial
+
+with needs_extra("kafka"):
+    import msgspec
 
 if TYPE_CHECKING:
     from lakehouse.table import Table
 
 # Few enough that a slice's Python objects stay in the processor's cache, column after column.
-_SLICE = 4096
+_SLICE = 8192
+# msgspec raises the last two for bytes that are not UTF-8 and for nesting without end.
+_BAD_MESSAGE = (DataError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 log = logging.getLogger(__package__)
 
@@ -31,13 +36,14 @@ class Sink:
         self,
         table: Table,
         topic: str,
-        format: Format,
+        format: type[Format],
+        layout: Layout,
         dead_letter: Path | None,
         from_beginning: bool,
     ) -> None:
         self._table = table
         self._topic = topic
-        self._format = format
+        self._layout, self._format = layout, format(layout)
         self._bookmark = Bookmark(table, f"kafka:{topic}")
         stored = {} if from_beginning else self._bookmark.note or {}
         self.marks = {int(partition): Mark(*mark) for partition, mark in stored.items()}
@@ -47,17 +53,18 @@ class Sink:
 
     def write(self, messages: Batch) -> None:
         """Commit the messages in order. All before a bad one are committed before it stops us."""
-        if (schema := self._table.schema) != self._format.layout.schema:
-            self._format = type(self._format)(replace(self._format.layout, schema=schema))
+        if (schema := self._table.schema) != self._layout.schema:
+            self._layout = replace(self._layout, schema=schema)
+            self._format = type(self._format)(self._layout)
         try:
             self._write_all(messages)
-        except (BadValueError, DataError) as error:
+        except _BAD_MESSAGE as error:
             # A refused write does not say which row is at fault, so halve until one is left.
             if len(messages) > 1:
-                self.write(messages[: len(messages) // 2])
-                self.write(messages[len(messages) // 2 :])
+                for half in messages.halves():
+                    self.write(half)
             elif self._letters:
-                self._commit(messages, [], [(messages, str(error))])
+                self._commit(messages, changes_of(()), [(messages, str(error))])
             else:
                 raise DataError(
                     f"topic {self._topic}, partition {messages.partitions[0]}, offset "
@@ -67,26 +74,29 @@ class Sink:
 
     def _write_all(self, messages: Batch) -> None:
         rejected: list[tuple[Batch, str]] = []
-
-        def reject(message: Batch, reason: str) -> None:
-            if not self._letters:
-                raise BadValueError(reason)
-            rejected.append((message, reason))
-
         slices = (messages[at : at + _SLICE] for at in range(0, len(messages), _SLICE))
-        changes = [part for each in slices for part in self._format.decode(each, reject)]
+        changes = changes_of(self._records(each, rejected) for each in slices)
         self._commit(messages, changes, rejected)
 
-    def _commit(
-        self, messages: Batch, changes: list[Changes], rejected: list[tuple[Batch, str]]
-    ) -> None:
+    def _records(self, messages: Batch, rejected: list[tuple[Batch, str]]) -> Iterable[Any]:
+        """With a dead-letter file, messages that are ill formed go to `rejected`."""
+        try:
+            return self._format.records(messages)
+        except _BAD_MESSAGE as error:
+            if not self._letters:
+                raise
+            if len(messages) == 1:
+                rejected.append((messages, str(error)))
+                return ()
+        return [record for half in messages.halves() for record in self._records(half, rejected)]
+
+    def _commit(self, messages: Batch, changes: Partial, rejected: list[tuple[Batch, str]]) -> None:
         if self._letters and rejected:
             self._letters.add(rejected)
         marks = self.marks | messages.marks()
         note = {str(partition): list(mark) for partition, mark in marks.items()}
-        data = _as_data(changes, self._format.layout.schema)
         self._bookmark.commit(
-            note, lambda batch: self._table.apply_changes(data, op_column=OP, batch_id=batch)
+            note, lambda batch: self._table.apply_changes(changes, OP, batch_id=batch)
         )
         self.marks = marks
         self.messages += len(messages)
@@ -94,31 +104,3 @@ class Sink:
         if self._letters and rejected:
             self._letters.committed(marks)
             log.warning("set aside %d message(s); the first: %s", len(rejected), rejected[0][1])
-
-
-def _as_data(changes: list[Changes], schema: pl.Schema) -> pl.DataFrame | list[dict[str, Any]]:
-    """A frame if all rows that are put have the same columns; else dicts, which need not."""
-    if not changes:
-        return pl.DataFrame(schema={**schema, OP: pl.String})
-    rows = pl.concat(part.rows for part in changes)
-    partial = {name for part in changes for name in part.absent.columns}
-    if not partial:
-        return rows
-    absent = pl.concat(
-        (part.rows.select(OP).hstack(part.absent) for part in changes), how="diagonal"
-    ).fill_null(False)
-    deletes = pl.col(OP).is_in(DELETES)
-    puts = absent.filter(~deletes)
-    if not any(puts[name].any() for name in partial):
-        return rows
-    left_out = [name for name in partial if absent[name].all()]
-    if not any(puts[name].any() for name in partial.difference(left_out)):
-        return rows.drop(left_out)
-    # Python's times have no nanoseconds, so those stay Arrow scalars.
-    columns = (c if "[ns" in str(c.type) else c.to_pylist() for c in rows.to_arrow().columns)
-    names = rows.columns
-    dicts = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-    for name in partial:
-        for index in absent[name].arg_true():
-            del dicts[index][name]
-    return dicts

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lakehouse.connectors.kafka.batch import Batch
-from lakehouse.connectors.kafka.formats import FORMATS
+from lakehouse.connectors.kafka.debezium import DebeziumEvents
+from lakehouse.connectors.kafka.formats import Format, JsonRows
 from lakehouse.connectors.kafka.records import Layout
 from lakehouse.connectors.kafka.sink import Sink
 from lakehouse.connectors.kafka.topic import Topic
@@ -20,6 +21,7 @@ from lakehouse.errors import DefinitionError, StorageError
 if TYPE_CHECKING:
     from lakehouse.table import Table
 
+_FORMATS: dict[str, type[Format]] = {"json": JsonRows, "debezium": DebeziumEvents}
 _BATCH_MESSAGES = 1_000_000
 _BATCH_BYTES = 64 << 20
 _BEHIND_FACTOR = 4  # with a backlog, fewer and larger commits catch up sooner
@@ -54,14 +56,15 @@ def sync_kafka(
     Runs until `stop` is set or, with `once`, until it has read what the topic had at the start.
     Commits every `interval` seconds. `config` holds librdkafka's options.
     """
-    if format not in FORMATS:
-        raise DefinitionError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
+    if format not in _FORMATS:
+        raise DefinitionError(f"the format must be one of {', '.join(_FORMATS)}, not {format!r}")
     layout = Layout(table.schema, table.primary_key, encodings or {}, ignore_unknown, op_field)
     letters = Path(dead_letter) if dead_letter else None
-    sink = Sink(table, topic, FORMATS[format](layout), letters, from_beginning)
+    sink = Sink(table, topic, _FORMATS[format], layout, letters, from_beginning)
     with Topic(brokers, topic, config or {}) as source:
-        source.start(sink.marks)
-        log.info("reading %s from %s", topic, "the stored offsets" if sink.marks else "its start")
+        place = "the stored offsets" if sink.marks else "its start"
+        sink.marks = source.start(sink.marks)
+        log.info("reading %s from %s", topic, place)
         for batch in _batches(source, once, interval, stop or threading.Event()):
             sink.write(batch)
     return KafkaResult(sink.messages, sink.rejected)

@@ -35,8 +35,10 @@ DEFAULTS = {
 _FIXED = {"enable.auto.commit": False, "auto.offset.reset": "error", "enable.partition.eof": True}
 TIMEOUT_SECONDS = 15.0
 _REFRESH_SECONDS = 10.0
-_POLL_MESSAGES = 2_000
+# Under the 700 new objects that start the garbage collector, which would walk them for nothing.
+_POLL_MESSAGES = 500
 _POLL_SECONDS = 0.05
+_NO_TIMESTAMP = -1
 
 
 class Topic:
@@ -69,9 +71,12 @@ class Topic:
         """Whether every message that the topic had at `start` has been given out."""
         return not self._ends
 
-    def start(self, marks: Mapping[int, Mark]) -> None:
-        """Read each partition from after its mark, or from its first message."""
-        starts = {}
+    def start(self, marks: Mapping[int, Mark]) -> dict[int, Mark]:
+        """Read each partition from after its mark; with no marks at all, from its first message.
+
+        Returns the marks to go on from. A partition that has none is unread from offset 0.
+        """
+        starts, floors = {}, {}
         try:
             partitions = self._list_partitions()
             if missing := marks.keys() - partitions:
@@ -81,18 +86,22 @@ class Topic:
                 first, end = self._consumer.get_watermark_offsets(place, TIMEOUT_SECONDS)
                 if end > first:
                     self._ends[partition] = end
-                if mark := marks.get(partition):
+                mark = marks.get(partition)
+                if marks and first > (mark.offset + 1 if mark else 0):
+                    raise self._expired(partition)
+                if mark:
                     if mark.offset >= end:
                         raise self._replaced(partition)
-                    if mark.offset + 1 < first:
-                        raise self._expired(partition)
                     # The marked message is read again if it is still there, to be compared.
                     starts[partition] = max(mark.offset, first)
                     self._unchecked[partition] = mark
+                elif first:
+                    floors[partition] = Mark(first - 1, _NO_TIMESTAMP)
         except KafkaException as error:
             self._consumer.poll(0)  # lets the callback tell why
             raise self._failure(error.args[0]) from None
         self._assign(partitions, starts)
+        return {**marks, **floors}
 
     def refresh(self) -> None:
         """Every few seconds, take on new partitions. Raises StorageError if no broker answers."""

@@ -86,12 +86,40 @@ def test_with_no_schema_units_are_not_guessed(pipe):
     assert pipe.rows() == [STORED]
 
 
+UNAVAILABLE = "__debezium_unavailable_value"
+# Type, a value, and what Debezium sends when an update leaves it as it is.
+LARGE = [
+    (pl.String, "text", UNAVAILABLE),
+    (pl.String, '{"a":"hstore"}', f'{{"{UNAVAILABLE}":"{UNAVAILABLE}"}}'),
+    (pl.Binary, "AP8=", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="),
+    (pl.List(pl.String), ["a"], [UNAVAILABLE]),
+    (pl.List(pl.String), ["a uuid"], ["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]),
+    (pl.List(pl.Int32), [1], list(UNAVAILABLE.encode())),
+    (pl.Map(pl.String, pl.String), {"a": "b"}, {UNAVAILABLE: UNAVAILABLE}),
+]
+
+
 def test_a_value_that_postgres_left_out_is_kept(pipe):
-    pipe.create({"big": pl.String, "n": pl.Int64})
-    pipe.send(event("c", after={"id": 1, "big": "text", "n": 1}))
-    pipe.send(event("u", after={"id": 1, "big": "__debezium_unavailable_value", "n": 2}))
+    types, values, left_out = ({f"c{n}": row[at] for n, row in enumerate(LARGE)} for at in range(3))
+    pipe.create({"n": pl.Int64, **types})
+    pipe.send(event("c", after={"id": 1, "n": 1, **values}))
     pipe.sync(format="debezium")
-    assert pipe.rows() == [(1, "text", 2)]
+    (stored,) = pipe.rows()
+    pipe.send(
+        event("u", after={"id": 1, "n": 2, **left_out}), event("c", after={"id": 2, **values})
+    )
+    pipe.sync(format="debezium")
+    assert pipe.rows() == [(1, 2, *stored[2:]), (2, None, *stored[2:])]
+    assert None not in stored
+
+
+def test_bad_events_among_plain_and_wrapped_ones_are_set_aside_in_place(pipe):
+    pipe.create({"day": pl.Date})
+    wrapped = [with_schema(event("u", after={"id": 1, "day": day})) for day in (1, "x", 3)]
+    pipe.send(wrapped[0], event("u", after={"id": 1, "day": 2}), b"", *wrapped[1:], event("t"))
+    assert pipe.sync(format="debezium", dead_letter=pipe.letters).rejected == 3
+    assert pipe.rows() == [(1, date(1970, 1, 4))]
+    assert pl.read_ndjson(pipe.letters)["offset"].to_list() == [2, 3, 5]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +127,7 @@ def test_a_value_that_postgres_left_out_is_kept(pipe):
     [
         (event("t"), "truncate"),
         ({"id": 1}, "not a Debezium change event"),
-        (event("c"), "Expected `object`"),
+        (event("c"), "no row in `after`"),
         (event("d", before={"v": "x"}), "key field 'id'"),
     ],
 )

@@ -27,6 +27,11 @@ GOOD = [
     (pl.Enum(["x", "y"]), '"y"', "y"),
     (pl.Array(pl.Int8, 2), "[1, null]", [1, None]),
     (pl.List(pl.Time), '["01:02:03"]', [time(1, 2, 3)]),
+    (pl.Int128, str(-(2**100)), -(2**100)),
+    (pl.List(pl.Duration("ms")), "[1500]", [timedelta(seconds=1.5)]),
+    (pl.List(pl.List(pl.Int8)), "[[], null]", [[], None]),
+    (pl.Map(pl.Int8, pl.Date), '{"1": "2024-02-29"}', {1: date(2024, 2, 29)}),
+    (pl.Extension("example.name", pl.String), '"x"', "x"),
     (NESTED, '[{"a b": 1.25}, null]', [{"a b": Decimal("1.25"), "on": None}, None]),
 ]
 BAD = [
@@ -35,6 +40,7 @@ BAD = [
     (pl.Int64, '"1"'),
     (pl.Int64, "true"),
     (pl.Int64, "1" + "0" * 50),
+    (pl.Float32, "1e300"),
     (pl.String, "1"),
     (pl.Binary, '"not base64"'),
     (pl.Decimal(5, 2), "1.255"),
@@ -62,7 +68,7 @@ def test_every_type_is_read_exactly_and_null_is_stored(pipe):
     pipe.sync()
     assert pipe.rows() == [(1, *(value for _, _, value in GOOD)), (2, *[None] * len(GOOD))]
 
-    # Beside a partial row, the values take another way to the table.
+    # Beside a partial row, the values are merged with stored ones.
     pipe.send(f'{{"id": 3, {fields}}}'.encode(), {"id": 1, "c0": 2**64 - 1})
     pipe.send({"id": 4} | {f"c{n}": None for n in range(len(GOOD))})
     pipe.sync()
@@ -137,3 +143,21 @@ def test_epoch_numbers_are_read_in_the_stated_unit(pipe):
         pipe.sync(encodings={"at": "weeks"})
     pipe.sync(encodings={"at": "s"})
     assert pipe.rows() == [(1, datetime(1970, 1, 2, tzinfo=UTC))]
+
+
+def test_no_field_of_a_message_passes_for_the_operation(pipe):
+    from lakehouse.connectors.kafka.records import OP
+
+    pipe.create()
+    pipe.send({"id": 1}, {"id": 1, OP: "d"})
+    with pytest.raises(lh.DataError, match="offset 1"):
+        pipe.sync(ignore_unknown=True)
+    assert pipe.rows() == [(1, None)]
+
+
+def test_partial_rows_keep_times_that_python_cannot_hold(pipe):
+    pipe.create({"at": pl.Datetime("us"), "v": pl.String})
+    infinity = 9223372036825200000  # PostgreSQL's
+    pipe.send({"id": 1, "at": infinity}, {"id": 2, "v": "x"})
+    pipe.sync(encodings={"at": "us"})
+    assert pipe.table.get([1])["at"].cast(pl.Int64).item() == infinity

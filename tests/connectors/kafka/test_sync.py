@@ -88,12 +88,27 @@ def test_another_file_is_not_taken_for_dead_letters(pipe):
     assert pipe.letters.read_text() == "notes"
 
 
-def test_messages_that_expired_unread_stop_the_sync(pipe):
+def overflow(pipe, partition):
+    for number in range(1, 15):  # the broker keeps 5 MB of a partition
+        pipe.send({"id": number, "v": "x" * 500_000}, partition=partition)
+
+
+def test_messages_that_expired_before_the_first_start_are_not_missed_later(pipe):
+    from lakehouse.connectors.kafka.topic import Topic
+
+    overflow(pipe, 1)
+    with Topic(pipe.broker.address, pipe.topic, {}) as first:
+        marks = first.start({})
+    with Topic(pipe.broker.address, pipe.topic, {}) as second:
+        assert second.start(marks) == marks and list(marks) == [1]
+
+
+@pytest.mark.parametrize("partition", [0, 1], ids=["read before", "never read"])
+def test_messages_that_expired_unread_stop_the_sync(pipe, partition):
     pipe.create()
     pipe.send({"id": 0})
     pipe.sync()
-    for number in range(1, 15):  # the broker keeps 5 MB of a partition
-        pipe.send({"id": number, "v": "x" * 500_000})
+    overflow(pipe, partition)
     with pytest.raises(lh.NotFoundError, match=r"deleted before they were read.*--from-beginning"):
         pipe.sync()
     pipe.sync(from_beginning=True)
