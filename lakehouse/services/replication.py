@@ -35,7 +35,9 @@ class ReplicationResult:
 
 def replicate(store: Store, target: Storage) -> ReplicationResult:
     """Brings `target` up to the latest version. The source is only read."""
-    _require_apart(store.storage, target)
+    # Inside one another, each would take the other's files for its own strays.
+    if contains(store.storage, target) or contains(target, store.storage):
+        raise DefinitionError(f"the target {target} and the source must not contain each other")
     replica = _Replica(store, target)
     while True:
         latest = store.latest()
@@ -55,8 +57,8 @@ def _cutoffs(snapshot: Snapshot) -> list[int]:
     return [snapshot.oldest_version, snapshot.strays_before]
 
 
-def _require_apart(source: Storage, target: Storage) -> None:
-    """Inside one another, each would take the other's files for its own strays."""
+def contains(outer: Storage, inner: Storage) -> bool:
+    """Whether `inner` is the folder `outer` or lies in it, however each is spelled."""
 
     def place(storage: Storage) -> str:
         if not storage.remote:
@@ -65,9 +67,7 @@ def _require_apart(source: Storage, target: Storage) -> None:
         server = storage.options.get("endpoint_url") or client.get("endpoint_url")
         return f"{server} {storage.uri.replace('s3a://', 's3://', 1)}/"
 
-    shorter, longer = sorted((place(source), place(target)), key=len)
-    if longer.startswith(shorter):
-        raise DefinitionError(f"the target {target} and the source must not contain each other")
+    return place(inner).startswith(place(outer))
 
 
 class _Replica:

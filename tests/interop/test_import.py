@@ -141,6 +141,9 @@ def test_keys_repeated_across_partitions_are_explained(tmp_path, monkeypatch, ch
         ({"a.parquet": {"key": [1]}}, lh.DefinitionError, "no column 'id'"),
         ({"a.parquet": {"id": [1]}, "b.parquet": {"id": ["1"]}}, lh.DataError, "String in b.parq"),
         ({"metadata/v1.metadata.json": {"id": [1]}}, lh.DataError, "Iceberg"),
+        ({"t/a.parquet": ORDERS, "t/_delta_log/0.json": ORDERS}, lh.DataError, "t/_delta_log"),
+        ({"t/a.parquet": ORDERS, "t/_timeline/table.json": ORDERS}, lh.DataError, "not all live"),
+        ({"a.parquet": ORDERS, ".hoodie_partition_metadata": ORDERS}, lh.DataError, "not all live"),
         ({"_timeline/table.json": {"id": [1]}}, lh.DefinitionError, "lakehouse replicate"),
         ({"_delta_log/00000000000000000000.json": {"id": [1]}}, lh.DataError, "cannot read"),
     ],
@@ -164,9 +167,11 @@ def test_a_key_is_asked_for(tmp_path):
         import_table(folder(tmp_path / "s", {"a.parquet": ORDERS}), tmp_path / "new")
 
 
-def test_the_table_cannot_lie_in_its_source(tmp_path):
+@pytest.mark.parametrize("target", ["s/new", "link/new"])
+def test_the_table_cannot_lie_in_its_source(tmp_path, target):
+    (tmp_path / "link").symlink_to(source := folder(tmp_path / "s", {"a.parquet": ORDERS}))
     with pytest.raises(lh.DefinitionError, match="outside its source"):
-        import_table(folder(tmp_path, {"a.parquet": ORDERS}), tmp_path / "new", key="id")
+        import_table(source, tmp_path / target, key="id")
 
 
 def test_a_killed_import_runs_again_and_a_finished_one_does_not(tmp_path):

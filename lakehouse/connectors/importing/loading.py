@@ -16,6 +16,7 @@ from lakehouse.connectors.importing.parquet_source import open_parquet
 from lakehouse.connectors.importing.source import Source, reading
 from lakehouse.errors import AlreadyExistsError, DataError, DefinitionError, LakehouseError
 from lakehouse.format.partition_spec import PartitionBy, column_names
+from lakehouse.services.replication import contains
 from lakehouse.table import Table
 from lakehouse.tables import Location, StorageOptions, create_table, drop_if_unwritten, table_exists
 from timeline import Storage, connect
@@ -55,7 +56,8 @@ def import_table(
     """
     with guarded(os.fspath(uri)):
         storage = connect(source, source_options)
-        _require_outside(storage, connect(uri, storage_options))
+        if contains(storage, connect(uri, storage_options)):
+            raise DefinitionError(f"the new table must lie outside its source, {storage}")
         named = (*column_names(key, "key"), *column_names(precombine, "precombine"))
         with reading(storage):
             format, opened = _open(storage, named)
@@ -86,11 +88,6 @@ def import_table(
             raise
         rows = table.scan(version).select(pl.len()).collect().item() if deduplicate else read
         return ImportResult(table, format, version, rows, read - rows, tuple(opened.notes))
-
-
-def _require_outside(source: Storage, target: Storage) -> None:
-    if f"{target.uri}/".startswith(f"{source.uri}/") and source.fs is target.fs:
-        raise DefinitionError(f"the new table must lie outside its source, {source}")
 
 
 def _open(storage: Storage, named: Sequence[str]) -> tuple[str, Source]:

@@ -1,5 +1,6 @@
 """The Parquet files under a folder, with the columns that Hive-style folder names give."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -14,9 +15,11 @@ from lakehouse.format.arrow import frame_from_arrow
 from lakehouse.format.types import widens
 from lakehouse.read.unstable import batches, from_frames
 from timeline import Storage
+from timeline.paths import FOLDER
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _SUFFIXES = (".parquet", ".parq", ".pq")
+_TABLE_LOG = re.compile(rf"(^|/)(_delta_log/|{FOLDER}/|\.hoodie)|\.metadata\.json$")
 
 Folders = tuple[tuple[str, str | None], ...]  # The columns and values in a file's path.
 
@@ -62,13 +65,17 @@ def _data_files(storage: Storage) -> tuple[list[str], list[str]]:
     def is_hidden(name: str) -> bool:
         return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
+    files = storage.files()
+    if log := next(filter(None, map(_TABLE_LOG.search, files)), None):
+        raise DataError(
+            f"{storage} holds files of a Delta, Hudi, Iceberg or lakehouse table, which are not "
+            f"all live rows: see {log.string}"
+        )
     visible = sorted(
         path
-        for path, size in storage.files().items()
+        for path, size in files.items()
         if size and path and not any(map(is_hidden, path.split("/")))
     )
-    if any(path.endswith(".metadata.json") for path in visible):
-        raise DataError(f"{storage} holds an Iceberg table, whose files are not all live rows")
     # Hive's files have no suffix.
     paths = [path for path in visible if path.lower().endswith(_SUFFIXES)] or visible
     if not paths:
