@@ -18,6 +18,7 @@ import polars as pl
 
 import lakehouse as lh
 from lakehouse.connectors.compactor import events
+from timeline import redact
 
 Progress = Callable[[int, int], None]
 
@@ -123,8 +124,9 @@ class Service:
             self._failures += 1
             # The next round opens it afresh, in case it was dropped and created again.
             self._watched.pop(name, None)
-            known = isinstance(error, lh.LakehouseError)
-            self._report(events.Failed(name, step, str(error) if known else repr(error)))
+            text = str(error) if isinstance(error, lh.LakehouseError) else repr(error)
+            text = redact(text, self._uri, self._catalog.storage_options)
+            self._report(events.Failed(name, step, text))
 
     def _check_stop(self) -> None:
         if self._stop.is_set():

@@ -126,3 +126,15 @@ def test_a_published_table_is_kept_current_and_then_left_alone(catalog):
     rounds()
     rounds()
     assert rounds(events.Published, events.Compacted, events.Failed) == []
+
+
+def test_an_unforeseen_error_is_reported_without_credentials(catalog, monkeypatch):
+    def fail(*arguments, **options):
+        raise RuntimeError("cannot sign with hunter2")
+
+    backlogged(catalog, "t")
+    monkeypatch.setattr(lh.Table, "compact", fail)
+    seen = []
+    Service(catalog.uri, Policy(), seen.append, storage_options={"secret": "hunter2"}).run_round()
+    errors = [event.error for event in seen if isinstance(event, events.Failed)]
+    assert errors == ["RuntimeError('cannot sign with ***')"]
