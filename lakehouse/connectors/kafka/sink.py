@@ -53,14 +53,14 @@ class Sink:
 
     def write(self, messages: Batch) -> None:
         """Commit the messages in order. All before a bad one are committed before it stops us."""
-        if (schema := self._table.schema) != self._layout.schema:
-            self._layout = replace(self._layout, schema=schema)
-            self._format = type(self._format)(self._layout)
+        self._follow_schema()
         try:
             self._write_all(messages)
         except _BAD_MESSAGE as error:
-            # A refused write does not say which row is at fault, so halve until one is left.
-            if len(messages) > 1:
+            if self._follow_schema():
+                self.write(messages)
+            elif len(messages) > 1:
+                # A refused write does not say which row is at fault, so halve until one is left.
                 for half in messages.halves():
                     self.write(half)
             elif self._letters:
@@ -71,6 +71,14 @@ class Sink:
                     f"{messages.offsets[0]}: {error}. Change the table to take the message, "
                     "or set it aside with --dead-letter FILE"
                 ) from None
+
+    def _follow_schema(self) -> bool:
+        """Whether the table's columns changed since the last call."""
+        if (schema := self._table.schema) == self._layout.schema:
+            return False
+        self._layout = replace(self._layout, schema=schema)
+        self._format = type(self._format)(self._layout)
+        return True
 
     def _write_all(self, messages: Batch) -> None:
         rejected: list[tuple[Batch, str]] = []

@@ -80,6 +80,21 @@ def test_a_letter_is_not_repeated_and_a_torn_one_is_redone(pipe):
     assert pipe.letters.read_bytes() == whole
 
 
+def test_a_column_dropped_during_a_write_makes_no_message_bad(pipe, monkeypatch):
+    apply_changes = lh.Table.apply_changes
+
+    def overtaken(table, *arguments, **options):
+        if "v" in table.schema:
+            with table.alter() as change:
+                change.drop_column("v")
+        return apply_changes(table, *arguments, **options)
+
+    pipe.create()
+    pipe.send({"id": 1})
+    monkeypatch.setattr(lh.Table, "apply_changes", overtaken)
+    assert (pipe.sync(dead_letter=pipe.letters).rejected, pipe.rows()) == (0, [(1,)])
+
+
 def test_another_file_is_not_taken_for_dead_letters(pipe):
     pipe.create()
     pipe.letters.write_text("notes")
