@@ -92,6 +92,11 @@ trim(both 'xy' from 'xyaxy'), trim(leading 'x' from 'xax'), trim(trailing from '
 'a' like 'a\\'
 @ regexp_extract(s, '([a-z])(l*)', 2), regexp_extract(s, 'l+', 0), regexp_replace(s, '(l+)', '<$1\\$>'), regexp_replace(s, 'b', '$0$0'), regexp_replace(s, '^', '>'), split(s, 'l'), split(s, ' +'), split(s, ''), split_part(s, 'l', 2), split_part(s, 'l', -1), substring_index(s, 'l', 2), substring_index(s, 'l', -1), substring_index(s, '', 1)
 regexp_extract('a', 'a')
+'a\r' rlike 'a.', 'é' rlike '\\p{Alpha}', 'é' rlike '^\\P{Lower}+$', '$' rlike '[x\\p{Punct}]', 'é' rlike '\\p{L}+'
+regexp_replace('a b ', '\\s*', ''), regexp_replace('ab', '(a*)', '$1$1'), regexp_replace('ab', '^.*$', 'x'), regexp_replace('ab', '$', '!')
+SELECT 'x', count(*) FROM t WHERE false GROUP BY ALL
+SELECT 'x', 7, g, count(*) FROM t GROUP BY ALL
+@ k, lag(i, 1, 0.5) over (order by k), lead(d, 1, 0.129) over (order by k)
 split_part('a', ',', 0)
 -- Dates and times
 @ year(day), quarter(day), month(day), day(day), dayofweek(day), weekday(day), dayofyear(day), weekofyear(day), hour(ts), minute(ts), second(ts), extract(second from ts), extract(dow from day), extract(yearofweek from day), date_part('doy', ts), year('2020-01-02'), last_day(day)

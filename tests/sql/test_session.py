@@ -129,6 +129,8 @@ def test_statements_before_an_error_stay_committed(catalog, table, rows):
         ("SELECT soundex(p) FROM t", "soundex"),
         ("SELECT p COLLATE UTF8_LCASE FROM t", "COLLATE"),
         ("SELECT p RLIKE '(?<=a)b' FROM t", "regular expression"),
+        ("SELECT p RLIKE '[[:alpha:]]' FROM t", "regular expression"),
+        ("SELECT regexp_replace(p, '.*', 'x') FROM t", "empty string"),
         ("SELECT date_format(d, 'QQQ') FROM t", "QQQ"),
         ("SELECT to_date(p, 'yyyy a') FROM t", "'a' without 'h'"),
         ("SELECT collect_list(n ORDER BY id) FROM t", "ORDER BY"),

@@ -13,21 +13,24 @@ from lakehouse.sql.values.stage import Value, batched, literal
 S = t.STRING
 # Java's classes are ASCII only, and those of Polars are Unicode.
 _ASCII_CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r" \t\n\x0B\f\r"}
+_POSIX_CLASS = "Alpha|Alnum|Blank|Cntrl|Digit|Graph|Lower|Print|Punct|Space|Upper|XDigit"
 
 
 def _regex(call: Call, pattern: Value) -> str:
     java: str = call.constant(pattern, "pattern")
 
     def translate(escape: re.Match[str]) -> str:
-        letter = escape[1]
-        if members := _ASCII_CLASSES.get(letter.lower()):
+        letter, posix = escape[0][1], escape[1]
+        if members := f"[:{posix.lower()}:]" if posix else _ASCII_CLASSES.get(letter.lower()):
             return f"[{'^' if letter.isupper() else ''}{members}]"
         return letter if letter in "<>" else escape[0]
 
-    regex = re.sub(r"\\(.)", translate, java)
-    # Polars would read Java's possessive quantifiers as a repeated repeat.
-    possessive = re.search(r"[*+?}]\+", re.sub(r"\\.|\[[^]]*]", "_", java))
-    if possessive or pl.select(pl.lit("").str.contains(regex, strict=False)).item() is None:
+    # With the flag R, as in Java, a carriage return also ends a line.
+    regex = "(?R)" + re.sub(rf"\\(?:[pP]\{{({_POSIX_CLASS})\}}|.)", translate, java)
+    # Polars would read a possessive quantifier as a repeated repeat, and [:alpha:] as a class.
+    possessive = re.search(r"[*+?}]\+", re.sub(r"\\[pP]\{\w+\}|\\.|\[[^]]*]", "_", java))
+    misread = possessive or re.search(r"\[:\^?[a-z]+:]", java)
+    if misread or pl.select(pl.lit("").str.contains(regex, strict=False)).item() is None:
         raise unsupported(f"The regular expression {shorten(java)!r}")
     return regex
 
@@ -89,8 +92,10 @@ def _regexp_replace(call: Call, text: Value, pattern: Value, replacement: Value)
     def translate(match: re.Match[str]) -> str:
         return f"${{{match[2]}}}" if match[2] else match[1].replace("$", "$$")
 
-    regex = _never_empty(call, pattern)
-    template = re.sub(r"\\(.)|\$(\d)", translate, call.constant(replacement, "replacement"))
+    written = call.constant(replacement, "replacement")
+    # An empty match changes nothing if all that replaces it is its own groups.
+    regex = (_never_empty if re.sub(r"\$\d", "", written) else _regex)(call, pattern)
+    template = re.sub(r"\\(.)|\$(\d)", translate, written)
     # The group keeps Polars from taking a plain pattern, and with it the template, literally.
     return Value(text.expr.str.replace_all(f"(?:{regex})", template), S)
 
@@ -105,9 +110,9 @@ def _split(call: Call, text: Value, pattern: Value) -> Value:
 
 
 def _never_empty(call: Call, pattern: Value) -> str:
-    """Java and Polars find different empty matches, so only anchored ones are allowed."""
+    """Java finds an empty match right after another match, and Polars does not."""
     regex = _regex(call, pattern)
-    empty_inside = pl.lit("\0\0").str.count_matches(regex) > 2
-    if pl.select(empty_inside).item():
+    after_a_character = pl.Series(["a", " "]).str.contains(f"^.(?:{regex})$").any()
+    if after_a_character and call.constant(pattern, "pattern") != "$":
         raise unsupported(f"{call.name} with a pattern that matches the empty string")
     return regex

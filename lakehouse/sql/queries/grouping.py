@@ -157,8 +157,7 @@ def _grouping_sets(
 ) -> list[GroupingSet]:
     allow_only(clause, "expressions", "rollup", "cube", "grouping_sets", "all")
     if clause.args.get("all"):
-        plain = (item.node for item in items if not any(find_aggregates(item.node)))
-        return [[node for node in plain if node.find(exp.Column)]]
+        return [[item.node for item in items if not any(find_aggregates(item.node))]]
     parts = list(clause.expressions)
     for suffix in (
         s for key in ("rollup", "cube", "grouping_sets") for s in clause.args.get(key) or []
