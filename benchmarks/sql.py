@@ -81,6 +81,18 @@ def cases(new: pl.DataFrame) -> list[Case]:
             "WHEN MATCHED AND new.price > t.price THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
             lambda t: t.modify(merge, new.select("id")),
         ),
+        Case(
+            "MERGE that upserts",
+            "MERGE INTO t USING new ON t.id = new.id "
+            "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+            lambda t: t.upsert(new),
+        ),
+        Case(
+            "MERGE of one column",
+            "MERGE INTO t USING new ON t.id = new.id "
+            "WHEN MATCHED THEN UPDATE SET price = new.price",
+            lambda t: t.update(new.select("id", "price"), missing="ignore"),
+        ),
     ]
 
 

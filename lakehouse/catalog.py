@@ -63,18 +63,18 @@ class Catalog:
         self, name: str, schema: Any, *args: Any, location: Location | None = None, **options: Any
     ) -> Table:
         """Takes the arguments of `lakehouse.create_table`."""
-        options = {**self._access, **options}
+        options, known = {**self._access, **options}, self.location(name)
         if location is None:
-            return tables.create_table(self.location(name), schema, *args, **options)
+            return tables.create_table(known, schema, *args, **options)
         with storage_at(location, options["storage_options"]) as target:
             if str(target) != target.uri:
                 raise DefinitionError(
                     "a location is stored, so give credentials as storage options"
                 )
-        if target.uri != self.location(name) and self.table_exists(name):
+        if target.uri != known and self.table_exists(name):
             raise AlreadyExistsError(f"the table {name!r} exists already, at another location")
         table = tables.create_table(target.uri, schema, *args, **options)
-        if target.uri != self.location(name):
+        if target.uri != known:
             with guarded(self._storage):
                 self._storage.replace(_link(name), orjson.dumps({"location": target.uri}))
         return table

@@ -10,6 +10,8 @@ MAX_EXPRESSION_DEPTH = 128
 MAX_EXPRESSION_PARTS = 100_000
 MAX_SOURCES = 1_000
 MAX_GROUPING_SETS = 64
+# Of one string or array that a function makes, which could otherwise exhaust memory.
+MAX_LENGTH = 2**24
 
 _EXCERPT_CHARACTERS = 80
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -14,22 +15,23 @@ from lakehouse.sql.expressions.scope import Relation
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.queries.planner import plan
 from lakehouse.sql.refusals import unsupported
-from lakehouse.sql.statements import alter, create, data, drop, procedures, settings, show
+from lakehouse.sql.statements import alter, create, data, drop, procedures, settings, show, views
 from lakehouse.sql.syntax import Reader, statements
 from lakehouse.sql.values.stage import Clock
-from lakehouse.sql.workspace import Catalog, Result, Workspace
+from lakehouse.sql.workspace import Catalog, Frame, Result, Workspace
 
 # By the words that a statement starts with. Its function reads on from there.
 _STATEMENTS: dict[str, Callable[[Environment, Reader], Result]] = {
     **dict.fromkeys(("CREATE TABLE", "CREATE EXTERNAL TABLE"), create.create_table),
-    **dict.fromkeys(("CREATE TEMPORARY VIEW", "CREATE TEMP VIEW"), create.create_view),
+    **dict.fromkeys(("CREATE TEMPORARY VIEW", "CREATE TEMP VIEW"), views.create_view),
     **dict.fromkeys(
-        ("CREATE OR REPLACE TEMPORARY VIEW", "CREATE OR REPLACE TEMP VIEW"), create.replace_view
+        ("CREATE OR REPLACE TEMPORARY VIEW", "CREATE OR REPLACE TEMP VIEW"),
+        partial(views.create_view, replace=True),
     ),
     **dict.fromkeys(("CREATE INDEX", "DROP INDEX"), settings.ignore_index),
     "ALTER TABLE": alter.alter_table,
     "DROP TABLE": drop.drop_table,
-    "DROP VIEW": drop.drop_view,
+    "DROP VIEW": views.drop_view,
     "TRUNCATE": drop.truncate,
     "SHOW TABLES": show.tables,
     "SHOW PARTITIONS": show.partitions,
@@ -64,7 +66,7 @@ class SqlSession:
 
     def results(self, text: str, frames: Mapping[str, Any] | None = None) -> Iterator[Result]:
         """Run each statement when its result is asked for."""
-        named = {name.lower(): frame for name, frame in (frames or {}).items()}
+        named = {name.lower(): Frame(name, data) for name, data in (frames or {}).items()}
         for reader in statements(text):
             clock = Clock(self._workspace.zone, datetime.now(UTC))
             with _own_errors():

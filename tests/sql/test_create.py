@@ -144,6 +144,13 @@ def test_a_table_with_a_location_is_found_again_and_outlives_its_name(catalog, t
         catalog.sql(f"CREATE TABLE v (other STRING PRIMARY KEY) LOCATION '{location}'")
 
 
+def test_purge_deletes_a_table_with_a_location(catalog, tmp_path):
+    location = tmp_path / "other"
+    catalog.sql(f"CREATE TABLE t (id INT PRIMARY KEY) LOCATION '{location}'; DROP TABLE t PURGE")
+    catalog.sql("CREATE TABLE u (id INT PRIMARY KEY); DROP TABLE u PURGE")
+    assert (catalog.list_tables(), lh.table_exists(location)) == ([], False)
+
+
 def test_table_names_match_in_any_letter_case(catalog, rows):
     catalog.sql(
         "CREATE TABLE Orders (id INT PRIMARY KEY); CREATE TABLE IF NOT EXISTS ORDERS (x INT)"

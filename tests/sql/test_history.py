@@ -29,6 +29,7 @@ def test_a_version_is_named_by_number_savepoint_or_time(table, rows):
     assert rows("SELECT x.* FROM t FOR VERSION AS OF 'before' x") == SECOND
     assert rows(f"SELECT * FROM t TIMESTAMP AS OF '{time.isoformat()}'") == FIRST
     assert rows(f"SELECT * FROM t TIMESTAMP AS OF '{f'{time:%Y%m%d%H%M%S%f}'[:-3]}'") == FIRST
+    assert rows("SELECT * FROM t TIMESTAMP AS OF '299901010000'") == rows("SELECT * FROM t")
     assert (
         rows(f"SET TIME ZONE 'Asia/Tokyo'; SELECT * FROM t TIMESTAMP AS OF '{tokyo:%F %T.%f}'")
         == FIRST

@@ -1,5 +1,4 @@
-from datetime import UTC, date, datetime
-from decimal import Decimal
+from datetime import UTC, datetime
 
 import polars as pl
 import pytest
@@ -68,14 +67,13 @@ def test_insert_reads_frames_by_position(after, data):
     )
 
 
-def test_stored_values_are_cast_as_in_spark(catalog, rows):
+def test_timestamps_are_read_and_shown_in_the_sessions_zone(catalog, rows):
     assert rows("""
-        CREATE TABLE u (id INT PRIMARY KEY, d DECIMAL(4,1), day DATE, at TIMESTAMP,
-          s STRUCT<a: BIGINT>);
+        CREATE TABLE u (id INT PRIMARY KEY, at TIMESTAMP);
         SET TIME ZONE 'Asia/Tokyo';
-        INSERT INTO u VALUES (1.9, 0.25, '2024-01-02', '2024-01-02 09:00:00', struct(1));
-        SELECT * FROM u
-    """) == [(1, Decimal("0.3"), date(2024, 1, 2), datetime(2024, 1, 2, tzinfo=UTC), {"a": 1})]
+        INSERT INTO u VALUES (1, '2024-01-02 09:00:00');
+        SELECT at FROM u
+    """) == [(datetime(2024, 1, 2, tzinfo=UTC),)]
     assert catalog.sql("SELECT at FROM u").collect_schema()["at"].time_zone == "Asia/Tokyo"
 
 
@@ -126,6 +124,38 @@ def test_a_dynamic_overwrite_replaces_only_the_combinations_given(rows):
         INSERT OVERWRITE u PARTITION (a = 1, b) SELECT 7, 1 WHERE false;
         SELECT id FROM u
     """) == [(2,), (3,), (5,), (6,)]
+
+
+def test_a_dynamic_overwrite_spares_the_partitions_of_a_column_that_it_does_not_name(rows):
+    assert rows("""
+        CREATE TABLE u (id INT PRIMARY KEY) PARTITIONED BY (a INT, b INT, bucket(2, id));
+        INSERT INTO u VALUES (1, 1, 1), (2, 1, 2);
+        INSERT OVERWRITE u PARTITION (a) VALUES (3, 1, 1);
+        SELECT id FROM u
+    """) == [(2,), (3,)]
+
+
+def test_a_dynamic_overwrite_of_range_partitions_is_refused(catalog):
+    catalog.sql("""
+        CREATE TABLE u (id INT PRIMARY KEY, day DATE) PARTITIONED BY (days(day));
+        SET spark.sql.sources.partitionOverwriteMode = dynamic
+    """)
+    with pytest.raises(lh.DefinitionError, match="REPLACE WHERE"):
+        catalog.sql("INSERT OVERWRITE u VALUES (1, '2024-01-02')")
+
+
+def test_a_partition_column_that_is_not_last_is_never_guessed_at(catalog, rows, caplog):
+    catalog.sql("CREATE TABLE u (id INT PRIMARY KEY, p STRING, v STRING) PARTITIONED BY (p)")
+    assert "keep the order" in caplog.text
+    with pytest.raises(lh.DefinitionError, match="needs a column list"):
+        catalog.sql("INSERT INTO u PARTITION (p) VALUES (1, 'v', 'p')")
+    catalog.sql("INSERT INTO u PARTITION (p) (id, v, p) VALUES (1, 'v', 'p')")
+    assert rows("SELECT * FROM u") == [(1, "p", "v")]
+
+
+def test_an_arrow_stream_can_be_named_twice(rows):
+    stream = pl.DataFrame({"n": [1]}).to_arrow().to_reader()
+    assert rows("SELECT n FROM s UNION ALL SELECT n FROM s", s=stream) == [(1,), (1,)]
 
 
 @pytest.mark.parametrize(
@@ -208,6 +238,41 @@ def test_merge_joins_on_any_condition_and_may_read_its_target(after):
     ] == ["b", "b", "d"]
 
 
+SOURCES = [
+    "(1, 0, 'n', 'y'), (8, 1, '2', 'x'), (9, 0, 'n', 'x')",
+    "(1, 0, '7', 'y'), (8, 1, 'no number', 'x')",
+    "(1, 0, '7', 'y'), (1, 1, '8', 'x')",
+    "(1, 0, '7', 'y'), (8, 2, '8', 'x'), (8, 1, '9', 'x')",
+    "(1, 0, '7', 'y'), (null, 1, '8', 'x')",
+]
+ACTIONS = [
+    "UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+    "UPDATE SET ts = s.v, p = 'z', id = s.id",
+    "UPDATE SET v = concat(t.v, s.v)",
+]
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_merge_by_key_alone_does_what_the_join_does(catalog, table, rows, source, action):
+    def outcome(on):
+        try:
+            result = catalog.sql(
+                f"MERGE INTO t USING (VALUES {source}) s(id, ts, v, p) ON {on} "
+                f"WHEN MATCHED THEN {action}"
+            )
+        except lh.DataError as error:
+            return str(error)
+        # Is the tombstone still there?
+        table.upsert([{"id": 8, "ts": 0, "v": "late"}])
+        return result.rows, result.skipped, rows("SELECT * FROM t")
+
+    start = table.apply_changes([{"id": 8, "ts": 9, "op": "d"}]).version
+    by_key = outcome("t.id = s.id")
+    table.restore(start)
+    assert by_key == outcome("t.id = s.id AND true")
+
+
 def test_a_statement_that_loses_a_race_sees_the_winners_rows(catalog, table, rows, monkeypatch):
     modify = lh.Table.modify
 
@@ -250,7 +315,7 @@ MERGE = "MERGE INTO t USING (VALUES (1, 7), (1, 8), (2, 9)) s(id, n) ON t.id = s
         ("INSERT INTO t (id) VALUES (9) ON CONFLICT DO NOTHING", lh.DefinitionError, "CONFLICT"),
         ("UPDATE t SET id = 9", lh.DataError, "key column 'id'"),
         ("UPDATE t SET ts = 1, TS = 2", lh.DefinitionError, "two values"),
-        ("UPDATE t SET v = 'z', ts = 1 / (id - 4)", lh.DataError, "Division by zero"),
+        ("UPDATE t SET v = 'z', ts = 6 / (id - 4)", lh.DataError, "Division by zero"),
         ("UPDATE t SET v = 'z' LIMIT 1", lh.DefinitionError, "LIMIT"),
         ("DELETE FROM t WHERE id", lh.DefinitionError, "not a condition"),
         ("DELETE FROM t WHERE", lh.DefinitionError, "Syntax error"),

@@ -19,17 +19,8 @@ from lakehouse.sql.values.stage import Value, literal
 _CASTS = {
     t.type_name(dtype): dtype
     for dtype in (
-        t.BOOLEAN,
-        t.STRING,
-        t.BINARY,
-        t.TINYINT,
-        t.SMALLINT,
-        t.INT,
-        t.BIGINT,
-        t.FLOAT,
-        t.DOUBLE,
-        t.DATE,
-        t.TIMESTAMP,
+        *(t.BOOLEAN, t.STRING, t.BINARY, t.DATE, t.TIMESTAMP),
+        *(t.TINYINT, t.SMALLINT, t.INT, t.BIGINT, t.FLOAT, t.DOUBLE),
     )
 }
 

@@ -33,17 +33,8 @@ _HANDLERS: dict[type[exp.Expr], Callable[..., Value]] = {}
 _MAX_HEIGHT = 2
 _MAX_INLINE_HEIGHT = 6
 _LINEAR = (
-    exp.Paren,
-    exp.And,
-    exp.Or,
-    exp.Not,
-    exp.Is,
-    exp.EQ,
-    exp.NEQ,
-    exp.LT,
-    exp.LTE,
-    exp.GT,
-    exp.GTE,
+    *(exp.Paren, exp.And, exp.Or, exp.Not, exp.Is),
+    *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE),
 )
 
 
@@ -76,7 +67,7 @@ class Compiler(Stage):
 
     @classmethod
     def without_columns(cls, clock: Clock) -> "Compiler":
-        return cls(Relation(pl.LazyFrame(height=1), ()), clock)
+        return cls(Relation.one_row(), clock)
 
     def value(self, node: exp.Expr) -> Value:
         """The value in one of Spark's types."""

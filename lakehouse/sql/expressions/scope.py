@@ -10,6 +10,8 @@ from sqlglot import exp
 from lakehouse.errors import DefinitionError
 from lakehouse.sql.values.stage import Value, new_id
 
+_ONE_ROW = pl.LazyFrame(height=1)
+
 
 class UnknownColumnError(DefinitionError):
     """A name that an enclosing query may yet have."""
@@ -58,7 +60,14 @@ class Relation:
     def as_named(cls, types: Mapping[str, pl.DataType], table: str = "") -> "Relation":
         """Columns that keep their names, for expressions that something else will evaluate."""
         columns = tuple(Column(name, name, dtype, table) for name, dtype in types.items())
-        return cls(pl.LazyFrame(schema=types), columns)
+        return cls(_ONE_ROW, columns)
+
+    @classmethod
+    def one_row(cls) -> "Relation":
+        return cls(_ONE_ROW, ())
+
+    def values(self) -> dict[str, Value]:
+        return {column.name: column.value for column in self.columns}
 
     def aliased(self, table: str, names: Sequence[str] = ()) -> "Relation":
         if names and len(names) != len(self.columns):
@@ -82,7 +91,7 @@ class Relation:
         return self.frame.select(exprs.values())
 
 
-def path_of(node: exp.Column) -> list[str]:
+def path_of(node: exp.Column | exp.Table) -> list[str]:
     return [part.name for part in node.parts]
 
 

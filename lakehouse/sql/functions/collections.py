@@ -7,13 +7,11 @@ import polars as pl
 from lakehouse.errors import DefinitionError
 from lakehouse.sql.functions.registry import Call, function
 from lakehouse.sql.functions.strings import join, slice_bounds
-from lakehouse.sql.refusals import unsupported
+from lakehouse.sql.refusals import MAX_LENGTH, unsupported
 from lakehouse.sql.values import types as t
-from lakehouse.sql.values.casts import cast, entry_type, unify
+from lakehouse.sql.values.casts import cast, unify
 from lakehouse.sql.values.comparisons import extreme
 from lakehouse.sql.values.stage import Value, literal
-
-_MAX_SEQUENCE = 2**24
 
 
 def element_type(call: Call, array: Value) -> pl.DataType:
@@ -25,7 +23,7 @@ def element_type(call: Call, array: Value) -> pl.DataType:
 def entries(call: Call, mapping: Value) -> Value:
     if mapping.dtype != pl.Map:
         raise DefinitionError(f"{call.name} needs a map, not {t.type_name(mapping.dtype)}")
-    return Value(mapping.expr.map.entries(), pl.List(entry_type(mapping.dtype)))
+    return Value(mapping.expr.map.entries(), pl.List(t.entry_type(mapping.dtype)))
 
 
 def struct(fields: Sequence[tuple[str, Value]]) -> Value:
@@ -114,7 +112,7 @@ def _named_struct(call: Call, *values: Value) -> Value:
 def _map(call: Call, *values: Value) -> Value:
     if not values:
         dtype = pl.Map(t.STRING, t.NULL)
-        return Value(literal([], pl.List(entry_type(dtype))).expr.list.to_map(), dtype)
+        return Value(literal([], pl.List(t.entry_type(dtype))).expr.list.to_map(), dtype)
     keys, items = (unify(call.stage, part, call.name) for part in _pairs(call, values))
     pairs = (struct([("key", k), ("value", v)]) for k, v in zip(keys, items, strict=True))
     return _map_from_entries(call, _array(call, *pairs))
@@ -126,7 +124,7 @@ def _map_from_entries(call: Call, array: Value) -> Value:
     if entry != pl.Struct or len(t.parts_of(entry)) != 2 or t.parts_of(entry)[0] == t.NULL:
         raise DefinitionError(f"{call.name} needs pairs of a key, not null, and a value")
     dtype, key = pl.Map(*t.parts_of(entry)), pl.element().struct[0]
-    pairs = cast(call.stage, array, pl.List(entry_type(dtype))).expr
+    pairs = cast(call.stage, array, pl.List(t.entry_type(dtype))).expr
     mapping = pairs.list.filter(key.is_not_null()).list.to_map()
     call.stage.fail(
         "The keys of a map must differ and not be null", mapping.map.len() < pairs.list.len()
@@ -240,8 +238,8 @@ def _sequence(call: Call, *values: Value) -> Value:
     start, stop, *given = (value.expr.cast(pl.Int128) for value in values)
     step = given[0] if given else pl.when(stop < start).then(-1).otherwise(1)
     steps = pl.when(start == stop).then(0).otherwise((stop - start) // step)
-    invalid = ((step == 0) & (start != stop)) | ~steps.is_between(0, _MAX_SEQUENCE - 1)
-    call.stage.fail(f"sequence must reach its end within {_MAX_SEQUENCE:,} steps", invalid)
+    invalid = ((step == 0) & (start != stop)) | ~steps.is_between(0, MAX_LENGTH - 1)
+    call.stage.fail(f"sequence must reach its end within {MAX_LENGTH:,} steps", invalid)
     first = pl.when(~invalid).then(start.cast(t.BIGINT))
     stride = pl.when(step == 0).then(1).otherwise(step).cast(t.BIGINT)
     numbers = pl.int_ranges(

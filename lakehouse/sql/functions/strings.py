@@ -8,15 +8,13 @@ import polars as pl
 import pyarrow.compute as pc
 
 from lakehouse.sql.functions.registry import Call, check_count, define, function
-from lakehouse.sql.refusals import unsupported
+from lakehouse.sql.refusals import MAX_LENGTH, unsupported
 from lakehouse.sql.values import types as t
 from lakehouse.sql.values.casts import unify
 from lakehouse.sql.values.stage import Value, batched, is_constant
 
 S = t.STRING
 _SPACE = pl.lit(" ")
-# A longer result of repeat or padding is a fault, where it would otherwise exhaust memory.
-_MAX_LENGTH = 2**24
 
 
 def _length(text: pl.Expr) -> pl.Expr:
@@ -156,8 +154,8 @@ def _reverse(call: Call, value: Value) -> Value:
 
 def _repeated(call: Call, text: pl.Expr, times: pl.Expr) -> pl.Expr:
     times = times.cast(t.BIGINT).clip(0)
-    too_long = _length(text).clip(1) * times > _MAX_LENGTH
-    call.stage.fail(f"The result of {call.name} is over {_MAX_LENGTH:,} characters", too_long)
+    too_long = _length(text).clip(1) * times > MAX_LENGTH
+    call.stage.fail(f"The result of {call.name} is over {MAX_LENGTH:,} characters", too_long)
     return batched(
         lambda texts, counts: pl.Series(pc.binary_repeat(texts.to_arrow(), counts.to_arrow())),
         S,

@@ -1,6 +1,6 @@
 """What the parts of one statement share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -13,7 +13,7 @@ from lakehouse.sql.expressions.scope import Relation, UnknownColumnError, refere
 from lakehouse.sql.queries.subqueries import subquery_value
 from lakehouse.sql.refusals import excerpt, unsupported
 from lakehouse.sql.values.stage import Clock, Value
-from lakehouse.sql.workspace import View, Workspace
+from lakehouse.sql.workspace import Frame, View, Workspace
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Environment:
     workspace: Workspace
     clock: Clock
     # The caller's frames, by lower-case name.
-    frames: Mapping[str, Any]
+    frames: Mapping[str, Frame]
     plan: Callable[["Environment", exp.Expr, Compiler | None], Relation]
     # The WITH clauses in scope, each with the environment in which it was written.
     common_tables: Mapping[str, tuple[View, "Environment"]] = field(default_factory=dict)
@@ -33,10 +33,10 @@ class Environment:
         """Plan a query. It may name the columns of `outer`."""
         return self.plan(self, node, outer)
 
-    def is_view(self, name: str) -> bool:
+    def is_view(self, path: Sequence[str]) -> bool:
         """Whether the name means something other than a table."""
         views = (self.common_tables, self.frames, self.workspace.views)
-        return any(name.lower() in names for names in views)
+        return len(path) == 1 and any(path[0].lower() in names for names in views)
 
     def compiler(self, relation: Relation) -> Compiler:
         return Compiler(relation, self.clock, self.subquery)

@@ -102,6 +102,5 @@ def _aligned(
     for relation in relations:
         stage = Stage(relation.frame, env.clock)
         pairs = zip(relation.columns, columns, strict=True)
-        stored = {new.id: stage.store(cast(stage, old.value, new.dtype)) for old, new in pairs}
-        frames.append(stage.frame.select(**stored))
+        frames.append(stage.select({b.id: cast(stage, a.value, b.dtype) for a, b in pairs}))
     return columns, frames

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 from sqlglot import exp
@@ -10,7 +9,7 @@ from sqlglot import exp
 from lakehouse.errors import DefinitionError
 from lakehouse.sql.expressions.calls import function_name
 from lakehouse.sql.expressions.conditionals import conjuncts
-from lakehouse.sql.expressions.scope import Relation
+from lakehouse.sql.expressions.scope import Relation, path_of
 from lakehouse.sql.functions.registry import check_count
 from lakehouse.sql.queries import versions
 from lakehouse.sql.queries.environment import Environment
@@ -30,14 +29,10 @@ _HOW: dict[str, How] = {
 }
 
 
-def one_row() -> Relation:
-    return Relation(pl.LazyFrame(height=1), ())
-
-
 def from_clause(env: Environment, select: exp.Select, where: Sequence[exp.Expr]) -> Relation:
     """The rows before WHERE, whose equalities only serve as keys for joins that have none."""
     clause = select.args.get("from_")
-    relation = source(env, clause.this) if clause else one_row()
+    relation = source(env, clause.this) if clause else Relation.one_row()
     relation = _join_all(env, relation, select.args.get("joins") or [], where)
     for lateral in select.args.get("laterals") or []:
         relation = _lateral(env, relation, lateral)
@@ -81,9 +76,9 @@ def _is_bracketed_join(node: exp.Subquery) -> bool:
 
 
 def _table(env: Environment, node: exp.Table) -> Relation:
-    name = table_name([part.name for part in node.parts])
+    name = table_name(path_of(node))
     key = name.lower()
-    local = not node.db and env.is_view(name)
+    local = env.is_view(path_of(node))
     if version := node.args.get("version"):
         if local:
             raise unsupported(f"Time travel on {name!r}, which is not a table,")
@@ -95,22 +90,13 @@ def _table(env: Environment, node: exp.Table) -> Relation:
     if key in env.common_tables:
         return expand(*env.common_tables[key])
     if key in env.frames:
-        return Relation.of(_lazy(env.frames[key], name))
+        return Relation.of(env.frames[key].rows)
     return expand(env.workspace.views[key], replace(env, common_tables={}))
 
 
 def expand(view: View, env: Environment) -> Relation:
     own = replace(env, frames=view.frames, clock=replace(env.clock, zone=view.zone))
     return own.query(view.query).aliased(view.name, view.columns)
-
-
-def _lazy(data: Any, name: str) -> pl.LazyFrame:
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data.lazy()
-    try:
-        return pl.DataFrame(data, infer_schema_length=None).lazy()
-    except (TypeError, ValueError) as error:
-        raise DefinitionError(f"The frame {name!r} cannot be read: {error}") from None
 
 
 def _function(env: Environment, call: exp.Expr) -> Relation:
@@ -127,7 +113,7 @@ def _function(env: Environment, call: exp.Expr) -> Relation:
         numbers = range(*bounds)
         ids = pl.int_range(numbers.start, numbers.stop, numbers.step)
         return Relation.of(pl.LazyFrame().select(id=ids))
-    compiler = env.compiler(one_row())
+    compiler = env.compiler(Relation.one_row())
     columns = generate(compiler, call, "", ())
     return Relation(compiler.frame, columns)
 

@@ -7,6 +7,7 @@ import polars as pl
 from sqlglot import exp
 
 from lakehouse.errors import DefinitionError
+from lakehouse.sql.expressions.scope import path_of
 from lakehouse.sql.functions.registry import check_count
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.refusals import excerpt, unsupported
@@ -14,8 +15,8 @@ from lakehouse.sql.values import types as t
 from lakehouse.sql.workspace import table_name
 from lakehouse.table import Table
 
-# Hudi writes an instant as yyyyMMddHHmmss, with or without milliseconds.
-_INSTANT = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})?")
+# Hudi writes an instant as yyyyMMddHHmmssSSS, and takes one without the seconds or their fraction.
+_INSTANT = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(?:(\d\d)(\d{3})?)?")
 _CHANGE_TYPE = "_change_type"
 
 
@@ -53,7 +54,7 @@ def as_of(env: Environment, clause: exp.Expr) -> int | datetime | str:
 def named_table(env: Environment, node: exp.Expr) -> Table:
     """The table that an argument names, with or without quotes."""
     if isinstance(node, exp.Column):
-        path = [part.name for part in node.parts]
+        path = path_of(node)
     else:
         path = str(env.constant(node, "The table's name")).split(".")
     return env.workspace.table(table_name(path))

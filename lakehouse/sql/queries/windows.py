@@ -17,7 +17,6 @@ from lakehouse.sql.queries.ordering import SortKey, sort, sort_key
 from lakehouse.sql.refusals import allow_only, excerpt, unsupported
 from lakehouse.sql.values import types as t
 from lakehouse.sql.values.arithmetic import calculate
-from lakehouse.sql.values.casts import assign
 from lakehouse.sql.values.stage import Value, literal
 
 RANKINGS = ("row_number", "rank", "dense_rank", "percent_rank", "cume_dist")
@@ -156,7 +155,7 @@ def _shifted(
     default = default or literal(None, t.NULL)
     dtype = default.dtype if value.dtype == t.NULL else value.dtype
     with stage.only_where(~inside):
-        fallback = assign(stage, default, dtype, f"the default of {call.name}")
+        fallback = call.coerce(default, dtype)
     return Value(pl.when(inside).then(column.shift(rows)).otherwise(fallback.expr), dtype)
 
 

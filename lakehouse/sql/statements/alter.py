@@ -6,13 +6,14 @@ from operator import or_
 from typing import TypeVar
 
 from lakehouse.errors import DefinitionError
-from lakehouse.format.partition_spec import Range
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.refusals import unsupported
 from lakehouse.sql.statements.columns import comment_property, read_column
+from lakehouse.sql.statements.constants import stored_constant
 from lakehouse.sql.statements.options import DEFINING, Options, read_options
+from lakehouse.sql.statements.partition_clause import read_filter
 from lakehouse.sql.statements.partitioning import Shape, read_range
-from lakehouse.sql.statements.target import Target, read_partition, stored_constant
+from lakehouse.sql.statements.target import Target
 from lakehouse.sql.syntax import Reader
 from lakehouse.sql.values import types as t
 from lakehouse.sql.workspace import notice
@@ -26,7 +27,7 @@ def alter_table(env: Environment, reader: Reader) -> None:
     if reader.accept("DROP PARTITION", "DROP IF EXISTS PARTITION"):
         return _drop_partitions(target, reader)
     if reader.accept("ADD PARTITION", "ADD IF NOT EXISTS PARTITION"):
-        target.partition_filter(read_partition(reader))
+        read_filter(target, reader)
         reader.finish()
         return notice("ADD PARTITION has no effect: a partition appears with its first row")
     action = reader.accept(*_ACTIONS)
@@ -41,9 +42,9 @@ def alter_table(env: Environment, reader: Reader) -> None:
 
 
 def _drop_partitions(target: Target, reader: Reader) -> None:
-    filters = [target.partition_filter(read_partition(reader))]
+    filters = [read_filter(target, reader)]
     while reader.accept(", PARTITION"):
-        filters.append(target.partition_filter(read_partition(reader)))
+        filters.append(read_filter(target, reader))
     reader.accept("PURGE")
     reader.finish()
     target.table.delete_where(reduce(or_, filters))
@@ -153,8 +154,7 @@ def _refuse_defining(names: list[str]) -> None:
 
 
 def _change_range(target: Target, reader: Reader, change: Alteration, action: str) -> None:
-    levels = (level for level in target.table.partition_by if isinstance(level, Range))
-    level = min(levels, key=lambda each: each.bounds is None, default=None)
+    level = min(target.ranges, key=lambda each: each.bounds is None, default=None)
     if level is None:
         raise DefinitionError(f"The table {target.name!r} has no range partitioning")
     bounds = read_range(reader).bounds(Shape(target.env, target.schema, ()), level.columns)

@@ -7,22 +7,14 @@ import polars as pl
 
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.refusals import unsupported
-from lakehouse.sql.statements.target import stored_constant
+from lakehouse.sql.statements.constants import stored_constant
 from lakehouse.sql.syntax import Reader
 from lakehouse.sql.values import types as t
 from lakehouse.sql.workspace import notice
 
 TABLE_COMMENT = "comment"
-_ATTRIBUTES = (
-    "NOT NULL",
-    "NULL",
-    "PRIMARY KEY",
-    "DEFAULT",
-    "COMMENT",
-    "ENCODING",
-    "COMPRESSION",
-    "BLOCK_SIZE",
-)
+_KUDU_TUNING = ("ENCODING", "COMPRESSION", "BLOCK_SIZE")
+_ATTRIBUTES = ("NOT NULL", "NULL", "PRIMARY KEY", "DEFAULT", "COMMENT", *_KUDU_TUNING)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""CREATE TABLE and CREATE TEMPORARY VIEW."""
+"""CREATE TABLE."""
 
 from collections import Counter
 from contextlib import suppress
@@ -11,7 +11,6 @@ from sqlglot import exp
 from lakehouse import tables
 from lakehouse.errors import AlreadyExistsError, DefinitionError, NotFoundError
 from lakehouse.sql.queries.environment import Environment
-from lakehouse.sql.queries.sources import expand
 from lakehouse.sql.refusals import shorten, unsupported
 from lakehouse.sql.statements import partitioning
 from lakehouse.sql.statements.columns import (
@@ -24,7 +23,7 @@ from lakehouse.sql.statements.data import QUERY_OPENINGS
 from lakehouse.sql.statements.options import Options, read_options
 from lakehouse.sql.statements.partitioning import Level, Shape
 from lakehouse.sql.syntax import Reader
-from lakehouse.sql.workspace import View, table_name
+from lakehouse.sql.workspace import notice, table_name
 from lakehouse.table import Table
 
 _TABLE_TYPES = {"cow": "cow", "copy_on_write": "cow", "mor": "mor", "merge_on_read": "mor"}
@@ -59,17 +58,11 @@ def create_table(env: Environment, reader: Reader) -> None:
             return
         raise AlreadyExistsError(f"The table {name!r} already exists")
     catalog = env.workspace.catalog
-    access: dict[str, Any] = {
-        "storage_options": catalog.storage_options,
-        "single_writer": catalog.single_writer,
-    }
-    rows = None
-    if draft.query is not None:
-        rows = _query_rows(env, draft, draft.query)
+    rows = None if draft.query is None else _query_rows(env, draft, draft.query)
     if draft.like:
         definition = _definition_of(env.workspace.table(draft.like))
     elif draft.location and not draft.columns:
-        definition = _definition_of(tables.open_table(draft.location, **access))
+        definition = _definition_of(tables.open_table(draft.location, catalog.storage_options))
     else:
         definition = _definition(env, draft, name)
     # A table that is already at the location is adopted, if its definition is this one.
@@ -177,12 +170,19 @@ def _definition(env: Environment, draft: _Draft, name: str) -> dict[str, Any]:
     if table_type not in _TABLE_TYPES:
         raise DefinitionError(f"The table type is 'cow' or 'mor', not {shorten(table_type)!r}")
     comments = {comment_property(c.name): c.comment for c in columns if c.comment is not None}
+    levels = _levels(draft, shape)
+    by_value = [level for level in levels if isinstance(level, str)]
+    if by_value and list(shape.schema)[-len(by_value) :] != by_value:
+        notice(
+            f"The columns of {name!r} keep the order in which they were declared, "
+            "where Spark would move the partition columns to the end"
+        )
     return {
         "schema": shape.schema,
         "primary_key": shape.key,
         "precombine": shape.columns(options.names("precombine")) or None,
         "table_type": _TABLE_TYPES[table_type],
-        "partition_by": _levels(draft, shape),
+        "partition_by": levels,
         "defaults": {c.name: c.default for c in columns if c.default is not None},
         "not_null": [column.name for column in columns if column.not_null],
         "properties": options.properties | comments,
@@ -205,36 +205,7 @@ def _levels(draft: _Draft, shape: Shape) -> list[Any]:
 
 def _definition_of(table: Table) -> dict[str, Any]:
     parts = (
-        "schema",
-        "primary_key",
-        "precombine",
-        "table_type",
-        "partition_by",
-        "defaults",
-        "not_null",
-        "properties",
+        *("schema", "primary_key", "precombine", "table_type", "partition_by"),
+        *("defaults", "not_null", "properties"),
     )
     return {part: getattr(table, part) for part in parts}
-
-
-def create_view(env: Environment, reader: Reader) -> None:
-    view = _read_view(env, reader)
-    if view.name.lower() in env.workspace.views:
-        raise AlreadyExistsError(f"The view {view.name!r} already exists")
-    env.workspace.views[view.name.lower()] = view
-
-
-def replace_view(env: Environment, reader: Reader) -> None:
-    view = _read_view(env, reader)
-    env.workspace.views[view.name.lower()] = view
-
-
-def _read_view(env: Environment, reader: Reader) -> View:
-    name = reader.name()
-    columns = reader.bracketed(reader.name) if reader.sees("(") else []
-    reader.expect("AS")
-    view = View(name, reader.tree(), tuple(columns), env.frames, env.clock.zone)
-    if any(t.name.lower() == name.lower() and not t.db for t in view.query.find_all(exp.Table)):
-        raise DefinitionError(f"The view {name!r} cannot read itself")
-    expand(view, env)
-    return view

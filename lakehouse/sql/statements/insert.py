@@ -1,6 +1,6 @@
 """INSERT INTO, which upserts, and INSERT OVERWRITE."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import polars as pl
@@ -13,9 +13,10 @@ from lakehouse.sql.expressions.scope import Relation
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.queries.inline import cell_columns
 from lakehouse.sql.queries.ordering import ENDINGS
-from lakehouse.sql.refusals import allow_only, shorten, unsupported
-from lakehouse.sql.statements.target import PartitionSpec, Target, is_default, matching
-from lakehouse.sql.values.stage import Stage
+from lakehouse.sql.refusals import allow_only, unsupported
+from lakehouse.sql.statements.partition_clause import PartitionClause, given_values, matching
+from lakehouse.sql.statements.target import Target, is_default
+from lakehouse.sql.values.stage import Stage, Value
 from lakehouse.write.committing import WriteResult
 
 
@@ -26,11 +27,11 @@ def insert(env: Environment, node: exp.Expr) -> WriteResult:
     listed = node.this.expressions if isinstance(node.this, exp.Schema) else []
     table_node = node.this.this if isinstance(node.this, exp.Schema) else node.this
     target = Target.of(env, table_node, "partition")
-    spec = _partition_spec(table_node.args.get("partition"))
-    fixed = target.partition_values(spec)
+    clause = _partition_clause(table_node.args.get("partition"))
+    fixed = given_values(target, clause)
+    dynamic = [target.column(name) for name, value in clause if value is None]
     if not all(isinstance(name, exp.Identifier) for name in listed):
         raise DefinitionError("The column list of INSERT takes only names")
-    names = [name.name for name in listed] or [n for n in target.schema if n not in fixed]
 
     query = node.expression
     if whole_table := node.args.get("source"):
@@ -41,6 +42,8 @@ def insert(env: Environment, node: exp.Expr) -> WriteResult:
     relation = None if _is_plain_values(query) and not by_name else env.query(query)
     if relation and by_name:
         names = [column.name for column in relation.columns]
+    else:
+        names = [name.name for name in listed] or _by_position(target, fixed, dynamic)
     names = target.columns([*names, *fixed])[: len(names)]
     rows = _from_query(target, relation, names) if relation else _from_values(target, query, names)
     rows = rows.with_columns(value.expr.alias(name) for name, value in fixed.items())
@@ -49,52 +52,47 @@ def insert(env: Environment, node: exp.Expr) -> WriteResult:
         return target.table.overwrite(rows, row_filter(condition, target.as_stored(), env.clock))
     if not node.args.get("overwrite"):
         return target.table.upsert(rows)
-    mode = env.workspace.overwrite_mode or ("dynamic" if spec else "static")
-    given = rows.collect_schema()
-    named = [target.column(name) for name, _ in spec]
-    levels = target.partition_columns if env.workspace.overwrite_mode else named
-    if mode == "static" or fixed.keys() >= set(levels):
-        return target.table.overwrite(rows, matching(fixed) if fixed else None)
-    if missing := [name for name in levels if name not in given]:
-        raise DefinitionError(f"INSERT OVERWRITE needs the partition column {missing[0]!r}")
-    data = rows.collect()
-    return target.table.overwrite(data, _within(data.select(levels).unique()))
+    if (env.workspace.overwrite_mode or ("dynamic" if dynamic else "static")) == "dynamic":
+        return _overwrite_partitions(target, rows, fixed)
+    return target.table.overwrite(rows, matching(fixed) if fixed else None)
 
 
-def _partition_spec(clause: exp.Expr | None) -> PartitionSpec:
-    spec = []
-    for part in clause.expressions if clause else []:
+def _partition_clause(node: exp.Expr | None) -> PartitionClause:
+    clause = []
+    for part in node.expressions if node else []:
         column, value = (part.this, part.expression) if isinstance(part, exp.EQ) else (part, None)
         if not isinstance(column, exp.Column):
             raise unsupported("A PARTITION clause other than (column = value, column)")
-        spec.append((column.name, value))
-    return spec
+        clause.append((column.name, value))
+    return clause
+
+
+def _by_position(target: Target, fixed: Collection[str], dynamic: Sequence[str]) -> list[str]:
+    names = [name for name in target.schema if name not in fixed]
+    # Hudi, Hive and Impala take such columns last, whatever their place in the table.
+    if dynamic and not {*names[min(map(names.index, dynamic)) :]} <= {*target.partition_columns}:
+        raise DefinitionError(
+            f"PARTITION ({', '.join(dynamic)}) needs a column list or BY NAME, since the "
+            f"partition columns are not the last of {target.name!r}"
+        )
+    return names
 
 
 def _is_plain_values(query: exp.Expr) -> bool:
     return isinstance(query, exp.Values) and not any(query.args.get(key) for key in ENDINGS)
 
 
-def _check_width(target: Target, names: Sequence[str], width: int) -> None:
-    if width != len(names):
-        raise DefinitionError(
-            f"INSERT gives {width} values for {len(names)} columns of {target.name!r}: "
-            + shorten(", ".join(names))
-        )
-
-
 def _from_query(target: Target, relation: Relation, names: Sequence[str]) -> pl.LazyFrame:
-    _check_width(target, names, len(relation.columns))
+    target.check_width(names, len(relation.columns))
     stage = Stage(relation.frame, target.env.clock)
     pairs = zip(names, relation.columns, strict=True)
-    ids = {name: stage.store(target.stored(stage, column.value, name)) for name, column in pairs}
-    return stage.frame.select(pl.col(stored).alias(name) for name, stored in ids.items())
+    return stage.select({name: target.stored(stage, c.value, name) for name, c in pairs})
 
 
 def _from_values(target: Target, values: exp.Expr, names: Sequence[str]) -> pl.LazyFrame:
     """Each cell is cast straight to its column's type, so cells need no common type."""
     columns = cell_columns(values)
-    _check_width(target, names, len(columns))
+    target.check_width(names, len(columns))
     return pl.LazyFrame({n: _column(target, n, c) for n, c in zip(names, columns, strict=True)})
 
 
@@ -108,6 +106,24 @@ def _column(target: Target, name: str, nodes: Sequence[exp.Expr]) -> pl.Series:
     default = pl.select(target.default(name).expr).to_series()
     choices = pl.concat([default, *(part.cast(default.dtype) for part in parts)])
     return choices.gather((~defaulted).cum_sum() * ~defaulted)
+
+
+def _overwrite_partitions(
+    target: Target, rows: pl.LazyFrame, fixed: dict[str, Value]
+) -> WriteResult:
+    """Replace only the partitions that the rows lie in. A bucket is no partition."""
+    if target.ranges:
+        raise DefinitionError(
+            f"A dynamic INSERT OVERWRITE is not supported on {target.name!r}, which has range "
+            "partitions: use INSERT INTO ... REPLACE WHERE"
+        )
+    levels = target.partition_columns
+    if fixed.keys() >= set(levels):
+        return target.table.overwrite(rows, matching(fixed) if fixed else None)
+    data = rows.collect()
+    if missing := [name for name in levels if name not in data]:
+        raise DefinitionError(f"INSERT OVERWRITE needs the partition column {missing[0]!r}")
+    return target.table.overwrite(data, _within(data.select(levels).unique()))
 
 
 def _within(partitions: pl.DataFrame) -> pl.Expr:

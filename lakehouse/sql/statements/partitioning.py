@@ -18,7 +18,7 @@ from lakehouse.format.partition_spec import Bucket, Range
 from lakehouse.sql.expressions.scope import find_name
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.refusals import unsupported
-from lakehouse.sql.statements.target import stored_constant
+from lakehouse.sql.statements.constants import stored_constant
 from lakehouse.sql.syntax import Reader
 
 _PERIODS = {"year": "1y", "month": "1mo", "day": "1d", "date": "1d", "hour": "1h"}

@@ -6,7 +6,6 @@ import polars as pl
 from sqlglot import exp
 
 from lakehouse.errors import DefinitionError
-from lakehouse.format.partition_spec import Range
 from lakehouse.sql.expressions.calls import function_names
 from lakehouse.sql.expressions.scope import Relation
 from lakehouse.sql.queries.environment import Environment
@@ -15,7 +14,8 @@ from lakehouse.sql.queries.sources import source
 from lakehouse.sql.queries.windows import WINDOW_FUNCTIONS
 from lakehouse.sql.statements.columns import comment_property
 from lakehouse.sql.statements.data import QUERY_OPENINGS
-from lakehouse.sql.statements.target import Target, read_partition
+from lakehouse.sql.statements.partition_clause import read_filter
+from lakehouse.sql.statements.target import Target
 from lakehouse.sql.syntax import Reader
 from lakehouse.sql.values import types as t
 from lakehouse.sql.values.casts import cast
@@ -66,12 +66,12 @@ def columns(env: Environment, reader: Reader) -> pl.LazyFrame:
 
 def partitions(env: Environment, reader: Reader) -> pl.LazyFrame:
     target = Target.named(env, reader.path())
-    where = target.partition_filter(read_partition(reader)) if reader.accept("PARTITION") else None
+    where = read_filter(target, reader) if reader.accept("PARTITION") else None
     reader.finish()
     table, names = target.table, target.partition_columns
-    if not table.partition_by:
+    if not target.levels:
         raise DefinitionError(f"The table {target.name!r} is not partitioned")
-    if where is None and (not names or any(isinstance(x, Range) for x in table.partition_by)):
+    if where is None and (not names or target.ranges):
         return table.partitions().lazy().filter(pl.col("rows") > 0).select(partition="tablet")
     rows = table.scan() if where is None else table.scan().filter(where)
     relation = Relation.of(rows.select(names).unique())
@@ -108,7 +108,7 @@ def describe(env: Environment, reader: Reader) -> pl.LazyFrame:
     reader.accept("TABLE")
     extended, path = reader.accept("EXTENDED", "FORMATTED"), reader.path()
     reader.finish()
-    if len(path) == 1 and env.is_view(path[0]):
+    if env.is_view(path):
         return _describe_columns(_relation(env, path))
     target = Target.named(env, path)
     table, stored = target.table, target.table.properties
@@ -117,7 +117,7 @@ def describe(env: Environment, reader: Reader) -> pl.LazyFrame:
         for name, dtype in target.schema.items()
     }
     rows: list[Sequence[object]] = list(described.values())
-    if levels := table.partition_by:
+    if levels := target.levels:
         rows += [("# Partition Information", "", ""), ("# col_name", "data_type", "comment")]
         rows += [described[x] if isinstance(x, str) else (x, "", None) for x in levels]
     if extended:

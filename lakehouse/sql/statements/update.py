@@ -7,42 +7,41 @@ which conflict only with writes that could match. Any other runs as a query insi
 import polars as pl
 from sqlglot import exp
 
-from lakehouse.errors import DataError, DefinitionError
+from lakehouse.errors import DataError
 from lakehouse.sql.expressions import Compiler
 from lakehouse.sql.expressions.conditionals import connect, keep_where
 from lakehouse.sql.expressions.scope import Relation
 from lakehouse.sql.queries.environment import Environment
 from lakehouse.sql.queries.select import conditions
 from lakehouse.sql.refusals import allow_only
+from lakehouse.sql.statements.assignments import assignments, key_is_fixed
 from lakehouse.sql.statements.target import Target
+from lakehouse.sql.values.stage import Value
 from lakehouse.write.committing import WriteResult
 
 
 def update(env: Environment, node: exp.Expr) -> WriteResult:
     allow_only(node, "this", "expressions", "where", "with_", "hint")
     target = Target.of(env, node.this)
-    if not node.expressions:
-        raise DefinitionError("UPDATE needs SET")
 
-    def new_values(compiler: Compiler, relation: Relation) -> dict[str, pl.Expr]:
-        values = target.assignments(compiler, relation.columns, node.expressions)
-        for name in values.keys() & set(target.table.primary_key):
-            raise DataError(f"The key column {name!r} cannot be updated: delete and insert the row")
-        exprs = {name: value.expr for name, value in values.items()}
-        # All the columns are written, so the first can raise the faults of all.
-        name, first = next(iter(values.items()))
-        return exprs | {name: compiler.checked(first)}
+    def new_values(compiler: Compiler, relation: Relation) -> dict[str, Value]:
+        values = assignments(target, compiler, relation.columns, node.expressions)
+        for name in values.keys() & target.key:
+            raise DataError(key_is_fixed(name))
+        return values
 
     if plain := _plain_predicate(target, node):
         compiler, predicate = plain
         values = new_values(compiler, target.as_stored())
         if not compiler.extended:
-            return target.table.update_where(predicate, values)
+            # Every value is written, so the first can raise the faults of all.
+            exprs = {name: compiler.checked(value) for name, value in values.items()}
+            return target.table.update_where(predicate, exprs)
 
     def plan(rows: pl.LazyFrame) -> tuple[pl.LazyFrame, None]:
         relation, compiler = _matching(target, node, rows)
-        values = {c.name: pl.col(c.id) for c in relation.columns} | new_values(compiler, relation)
-        return compiler.frame.select(expr.alias(name) for name, expr in values.items()), None
+        # Whole rows, since the table would look up the rest of partial ones by key.
+        return compiler.select(relation.values() | new_values(compiler, relation)), None
 
     return target.table.modify(plan)
 
@@ -55,8 +54,7 @@ def delete(env: Environment, node: exp.Expr) -> WriteResult:
 
     def plan(rows: pl.LazyFrame) -> tuple[None, pl.LazyFrame]:
         relation, compiler = _matching(target, node, rows)
-        keys = (c for c in relation.columns if c.name in target.table.primary_key)
-        return None, compiler.frame.select(pl.col(key.id).alias(key.name) for key in keys)
+        return None, compiler.select(target.key_values(relation))
 
     return target.table.modify(plan)
 
@@ -72,7 +70,7 @@ def _plain_predicate(target: Target, node: exp.Expr) -> tuple[Compiler, pl.Expr]
 
 
 def _matching(target: Target, node: exp.Expr, rows: pl.LazyFrame) -> tuple[Relation, Compiler]:
-    relation = target.relation(rows)
-    compiler = target.reading(rows).compiler(relation)
+    relation = target.reading(rows)
+    compiler = target.env.compiler(relation)
     keep_where(compiler, conditions(node, "where"))
     return relation, compiler

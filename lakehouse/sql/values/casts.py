@@ -21,18 +21,25 @@ def cast(stage: Stage, value: Value, target: pl.DataType, context: str = "") -> 
         return value
     if source == t.NULL:
         return literal(None, target)
-    result = Value(_convert(value.expr, source, target, zone), target).folded()
+    result = Value(convert(value.expr, source, target, zone), target).folded()
     if _can_fail(source, target):
         if source == t.STRING:
             result = Value(stage.bind(result.expr), target)
-        shown = "a value" if source.is_nested() else "'{}'"
+        shown, culprit = name_in_message(value)
         stage.fail(
             f"Cannot cast {shown} from {t.type_name(source)} to {t.type_name(target)}{context}: "
             "it is malformed or out of range",
             _lost(value.expr, result.expr, source, target),
-            culprit=None if source.is_nested() else value.expr,
+            culprit=culprit,
         )
     return result
+
+
+def name_in_message(value: Value) -> tuple[str, pl.Expr | None]:
+    """The words for a value in a fault's message, and the fault's culprit."""
+    if value.dtype.is_nested() or value.dtype in (t.BINARY, pl.Duration):
+        return "a value", None
+    return "'{}'", value.expr
 
 
 def unify(stage: Stage, values: Sequence[Value], construct: str) -> list[Value]:
@@ -42,33 +49,19 @@ def unify(stage: Stage, values: Sequence[Value], construct: str) -> list[Value]:
 
 def coerce(stage: Stage, value: Value, target: pl.DataType, construct: str) -> Value:
     """The value as an argument of the given type."""
-    if not _is_implicit(value.dtype, target):
+    if not is_implicit(value.dtype, target):
         raise DefinitionError(
             f"{construct} needs {t.type_name(target)}, not {t.type_name(value.dtype)}"
         )
     return cast(stage, value, target)
 
 
-def assign(stage: Stage, value: Value, target: pl.DataType, column: str) -> Value:
-    """The value as it is stored in a column. The table checks types that only Polars has."""
-    if value.dtype == target:
-        return value
-    wanted = target if target.is_numeric() else t.computable(target)
-    value = cast(stage, value, t.computable(value.dtype))
-    if not _is_implicit(value.dtype, wanted):
-        raise DefinitionError(
-            f"Column {column!r} is {t.type_name(target)} and cannot take "
-            f"{t.type_name(value.dtype)} without a CAST"
-        )
-    return cast(stage, value, wanted, f" for column {column!r}")
-
-
-def _is_implicit(source: pl.DataType, target: pl.DataType) -> bool:
+def is_implicit(source: pl.DataType, target: pl.DataType) -> bool:
     if source in (target, t.NULL):
         return True
     if source.is_nested() or target.is_nested():
         return t.same_shape(source, target) and all(
-            map(_is_implicit, t.parts_of(source), t.parts_of(target))
+            map(is_implicit, t.parts_of(source), t.parts_of(target))
         )
     return (
         t.STRING in (source, target)
@@ -106,17 +99,13 @@ def _count(expr: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if isinstance(dtype, pl.Struct):
         return pl.sum_horizontal(_count(expr.struct[i], part) for i, part in enumerate(parts))
     if isinstance(dtype, pl.Map):
-        return _count(expr.map.entries(), pl.List(entry_type(dtype)))
+        return _count(expr.map.entries(), pl.List(t.entry_type(dtype)))
     if parts:
         return expr.list.eval(_count(pl.element(), parts[0])).list.sum().fill_null(0)
     return expr.is_not_null().cast(t.BIGINT)
 
 
-def entry_type(dtype: pl.DataType) -> pl.Struct:
-    return pl.Struct(dict(zip(("key", "value"), t.parts_of(dtype), strict=True)))
-
-
-def _convert(expr: pl.Expr, source: pl.DataType, target: pl.DataType, zone: str) -> pl.Expr:
+def convert(expr: pl.Expr, source: pl.DataType, target: pl.DataType, zone: str) -> pl.Expr:
     """The cast, null where it fails."""
     converted: pl.Expr | None = None
     if source == target:
@@ -125,7 +114,7 @@ def _convert(expr: pl.Expr, source: pl.DataType, target: pl.DataType, zone: str)
         converted = expr.cast(target, strict=False)
     elif source != t.computable(source):
         usual = t.computable(source)
-        converted = _convert(expr.cast(usual, strict=False), usual, target, zone)
+        converted = convert(expr.cast(usual, strict=False), usual, target, zone)
     elif target == t.STRING:
         converted = text.write(expr, source, zone)
     elif source == t.STRING:
@@ -147,16 +136,16 @@ def _convert_nested(expr: pl.Expr, source: pl.DataType, target: pl.DataType, zon
     parts = list(zip(t.parts_of(source), t.parts_of(target), strict=True))
     if isinstance(target, pl.Struct):
         fields = (
-            _convert(expr.struct[index], *parts[index], zone).alias(field.name)
+            convert(expr.struct[index], *parts[index], zone).alias(field.name)
             for index, field in enumerate(target.fields)
         )
         return pl.when(expr.is_not_null()).then(pl.struct(fields))
     if isinstance(target, pl.Map):
-        entry = _convert(pl.element(), entry_type(source), entry_type(target), zone)
+        entry = convert(pl.element(), t.entry_type(source), t.entry_type(target), zone)
         entries = expr.map.entries().list.eval(entry)
         keyed = entries.list.filter(pl.element().struct[0].is_not_null()).list.to_map()
         return pl.when(keyed.map.len() == expr.map.len()).then(keyed)
-    return expr.list.eval(_convert(pl.element(), *parts[0], zone))
+    return expr.list.eval(convert(pl.element(), *parts[0], zone))
 
 
 def _convert_number(expr: pl.Expr, source: pl.DataType, target: pl.DataType) -> pl.Expr | None:

@@ -7,7 +7,7 @@ and OR narrow the faults of their branches, and those that remain are checked wh
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -144,6 +144,11 @@ class Stage:
 
     def store(self, value: Value) -> str:
         return self.add(self.checked(value))
+
+    def select(self, values: Mapping[str, Value]) -> pl.LazyFrame:
+        """The values as the columns of a frame."""
+        ids = {name: self.store(value) for name, value in values.items()}
+        return self.frame.select(pl.col(stored).alias(name) for name, stored in ids.items())
 
     def keep(self, condition: Value) -> None:
         self.frame = self.frame.filter(self.predicate(condition))

@@ -9,6 +9,7 @@ from lakehouse.sql.values import types as t
 from lakehouse.sql.values.stage import batched
 from lakehouse.sql.values.zones import instant, wall_clock, zone_named
 
+FRACTION_DIGITS = 6
 _BLANKS = "".join(map(chr, range(33)))
 _BOOLEANS = {
     **dict.fromkeys(("t", "true", "y", "yes", "1"), True),
@@ -133,7 +134,8 @@ def _read_timestamps(texts: pl.Series, zone: str | None) -> pl.Series:
     hour, minute, second = (
         pl.col(name).cast(t.BIGINT).fill_null(0) for name in ("hour", "minute", "second")
     )
-    micros = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(t.BIGINT).fill_null(0)
+    fraction = pl.col("fraction").str.head(FRACTION_DIGITS).str.pad_end(FRACTION_DIGITS, "0")
+    micros = fraction.cast(t.BIGINT).fill_null(0)
     clock = pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=micros)
     valid = (hour < 24) & (minute < 60) & (second < 60)
     midnight = _calendar_day().cast(t.TIMESTAMP_NTZ)

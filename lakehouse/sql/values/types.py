@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import reduce
+from string import ascii_letters
 from typing import Literal
 
 import polars as pl
@@ -108,6 +109,11 @@ def parts_of(dtype: pl.DataType) -> list[pl.DataType]:
     return list(fields_of(dtype).values()) if isinstance(dtype, pl.Struct) else []
 
 
+def entry_type(dtype: pl.DataType) -> pl.Struct:
+    """The type of a map's entries."""
+    return pl.Struct(dict(zip(("key", "value"), parts_of(dtype), strict=True)))
+
+
 def with_parts(dtype: pl.DataType, parts: list[pl.DataType]) -> pl.DataType:
     if isinstance(dtype, pl.Struct):
         return pl.Struct(dict(zip(fields_of(dtype), parts, strict=True)))
@@ -137,7 +143,7 @@ def computable(dtype: pl.DataType) -> pl.DataType:
 
 
 def bits(dtype: pl.DataType) -> int:
-    return int(str(dtype).lstrip("UInt"))
+    return int(str(dtype).lstrip(ascii_letters))
 
 
 def bounds(dtype: pl.DataType) -> tuple[int, int]:
