@@ -1,10 +1,13 @@
 """Streams rows out as CSV or JSON."""
 
-from typing import IO
+from functools import partial
+from itertools import groupby
+from typing import IO, Any
 
 import polars as pl
 
 from lakehouse.connectors.files.cells import as_cell, as_json_value, columns, guard_formula, is_text
+from lakehouse.read.unstable import from_frames
 
 # Polars would leave spaces at the edges, semicolons and tabs bare. Readers trim or split at those.
 _NEEDS_QUOTES = r'^$|^ | $|[",;\t\r\n]'
@@ -13,22 +16,53 @@ _NEEDS_QUOTES = r'^$|^ | $|[",;\t\r\n]'
 def write_csv(rows: pl.LazyFrame, file: IO[bytes], guard_formulas: bool = True) -> None:
     """Write CSV in which a null is an empty cell and an empty string is `""`."""
 
-    def text_cell(text: pl.Expr) -> pl.Expr:
-        text = guard_formula(text) if guard_formulas else text
+    def write_with_care(cells: pl.LazyFrame, text: pl.Expr) -> None:
+        if guard_formulas:
+            cells = cells.with_columns(guard_formula(text).name.keep())
         quoted = '"' + text.str.replace_all('"', '""', literal=True) + '"'
-        return pl.when(text.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(text)
+        cell = pl.when(text.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(text).name.keep()
+        cells.with_columns(cell).sink_csv(file, include_header=False, quote_style="never")
 
-    def cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        plain = as_cell(value, dtype)
-        spelled_out = is_text(dtype) or dtype.is_nested() or dtype == pl.Binary
-        return text_cell(plain.cast(pl.String)) if spelled_out else plain
+    write_with_care(pl.LazyFrame([rows.collect_schema().names()], orient="row"), pl.all())
+    cells, text = _csv_cells(rows)
+    marked = cells.with_columns(care=pl.any_horizontal(False, _may_need_care(text)))
+    # Polars's own quoting is far quicker, and is enough for most batches.
+    for care, run in groupby(marked.collect_batches(), lambda it: it.drop_in_place("care").any()):
+        part = from_frames(cells.collect_schema(), partial(iter, run))
+        if care:
+            write_with_care(part, text)
+        else:
+            part.sink_csv(file, include_header=False)
 
-    schema = rows.collect_schema()
-    header = pl.select(text_cell(pl.lit(pl.Series(schema.names(), dtype=pl.String)))).to_series()
-    rows.select(
-        cell(value, dtype).alias(name)
-        for name, (_, value, dtype) in zip(header, columns(schema), strict=True)
-    ).sink_csv(file, quote_style="never")
+
+def _csv_cells(rows: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.Expr]:
+    """The columns, named by position, and those of them that can hold any text."""
+    cells, texts = {}, []
+    for at, (_, value, dtype) in enumerate(columns(rows.collect_schema())):
+        cell = as_cell(value, dtype)
+        if dtype == pl.Date:
+            cell = cell.map_batches(_days, pl.String, is_elementwise=True)
+        elif is_text(dtype) or dtype.is_nested() or dtype == pl.Binary:
+            cell = cell.cast(pl.String)
+            texts.append(str(at))
+        cells[str(at)] = cell
+    return rows.select(**cells), pl.col(texts)
+
+
+def _may_need_care(text: pl.Expr) -> pl.Expr:
+    """Holds for each formula, and for what needs quotes that Polars would not give it."""
+    digit = text.is_between(pl.lit("0"), pl.lit(":"))
+    return ((text < "A") & ~digit) | text.str.ends_with(" ") | text.str.contains("[;\t]")
+
+
+def _days(dates: pl.Series) -> pl.Series:
+    """Spell each day once. That is the slowest part of writing a date."""
+    days: Any = dates.to_physical()
+    first, last = days.min(), days.max()
+    if first is None or last - first >= len(days):
+        return dates.cast(pl.String)
+    spelled = pl.int_range(first, last + 1, eager=True).cast(pl.Date).cast(pl.String)
+    return spelled.gather(days - first)
 
 
 def write_json_lines(rows: pl.LazyFrame, file: IO[bytes]) -> None:

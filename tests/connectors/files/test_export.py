@@ -67,6 +67,20 @@ def test_raw_csv_gives_other_programs_the_exact_text():
     assert_frame_equal(pl.read_csv(written(export.write_csv, rows, guard_formulas=False)), rows)
 
 
+@pytest.mark.parametrize("odd", ["=1", "b ", "x;y", "x\ty"])
+def test_csv_is_the_same_whichever_batches_hold_odd_text(odd):
+    days = [date(2024, 1, 31), None, date(2024, 1, 31), date(2024, 2, 1)]
+    plain = pl.DataFrame({"text": ["a,b", 'c"d', None, "7"], "day": days})
+    other = pl.DataFrame({"text": [odd], "day": [date(1, 1, 1)]})
+    cell = "'=1" if odd == "=1" else f'"{odd}"'
+    lines = '"a,b",2024-01-31\n"c""d",\n,2024-01-31\n7,2024-02-01\n'
+    rows = pl.concat(each.lazy() for each in (plain, other, plain))
+    assert written(export.write_csv, plain).decode() == f"text,day\n{lines}"
+    assert (
+        written(export.write_csv, rows).decode() == f"text,day\n{lines}{cell},0001-01-01\n{lines}"
+    )
+
+
 def test_no_rows_are_an_empty_array_or_a_header():
     rows = pl.DataFrame(schema={"id": pl.Int64})
     assert written(export.write_json, rows) == b"[]\n"
