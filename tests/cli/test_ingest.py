@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import lakehouse as lh
+from lakehouse.connectors.files.staging import stage
 from tests.cli.commands import rows, run, storage_flags
 
 
@@ -75,6 +76,17 @@ def test_rows_that_a_new_table_would_refuse_create_nothing(tmp_path, flags, cont
     result = run("ingest", tmp_path / "new", "--key", "id", *flags.split(), input=content, code=1)
     assert cause in result.stderr
     assert not (tmp_path / "new").exists()
+
+
+def test_a_failed_first_ingest_spares_the_table_that_another_writer_made(tmp_path, monkeypatch):
+    def stage_and_race(*arguments):
+        lh.create_table(tmp_path, {"id": pl.Int64}, primary_key="id")
+        return stage(*arguments)
+
+    monkeypatch.setattr("lakehouse.connectors.files.ingest.stage", stage_and_race)
+    result = run("ingest", tmp_path, "--key", "id", "--op-column", "op", input="id,op\n1,x", code=1)
+    assert "not an operation" in result.stderr
+    assert lh.table_exists(tmp_path)
 
 
 def test_unknown_columns_are_refused_ignored_or_added(uri):

@@ -1,7 +1,9 @@
 """Upserts files into a table, which is created if it is missing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -9,16 +11,12 @@ from typing import Any, Literal
 import polars as pl
 
 import lakehouse as lh
-from lakehouse.boundary import guarded
 from lakehouse.connectors.files.columns import Target
 from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import fold
 from lakehouse.connectors.files.source import open_source
 from lakehouse.connectors.files.staging import Staged, stage
-from lakehouse.format.definition import define
-from lakehouse.write.chunked import rehearse
-from lakehouse.write.inputs import Input
-from lakehouse.write.staging import Operation
+from lakehouse.tables import drop_if_unwritten
 
 
 @dataclass(frozen=True)
@@ -58,28 +56,42 @@ def ingest_files(
     with TemporaryDirectory(prefix="lakehouse-ingest-") as scratch:
         sources = [open_source(file, options, Path(scratch)) for file in files]
         staged = stage(sources, target, options)
-        notes = list(staged.notes)
-        created = None
         if table is None:
-            table = _create(destination, staged, options)
-            created = table.schema
-            notes += [
-                f"the precombine column {name!r} is text, so 10 orders before 9"
-                for name in table.precombine
-                if created[name] == pl.String and name in staged.columns.evidence
-            ]
-        result = _write(table, list(staged.frames), op_column, options.unknown_columns == "add")
-    return IngestResult(result.version, result.rows, created, tuple(notes))
+            return _load(destination, staged, options)
+        return _write(table, staged, options)
 
 
-def _write(
-    table: lh.Table, frames: list[pl.LazyFrame], op_column: str | None, add_columns: bool
-) -> lh.WriteResult:
-    mode: Literal["merge"] | None = "merge" if add_columns else None
-    data = frames[0] if len(frames) == 1 else frames
-    if op_column is None:
-        return table.upsert(data, schema_mode=mode)
-    return table.apply_changes(data, op_column, schema_mode=mode)
+def _load(destination: Destination, staged: Staged, options: ReadOptions) -> IngestResult:
+    """Create the table, and take that back if it refuses the rows."""
+    create = _creator(destination, staged, options)
+    try:
+        table = create()
+    except lh.AlreadyExistsError:
+        # Another writer made it meanwhile, so it is not ours to drop.
+        return _write(create(exist_ok=True), staged, options)
+    try:
+        result = _write(table, staged, options)
+    except BaseException:
+        with suppress(lh.LakehouseError):
+            drop_if_unwritten(table)
+        raise
+    notes = [
+        f"the precombine column {name!r} is text, so 10 orders before 9"
+        for name in table.precombine
+        if name in staged.columns.evidence and staged.columns.types[name] == pl.String
+    ]
+    return replace(result, created=table.schema, notes=(*result.notes, *notes))
+
+
+def _write(table: lh.Table, staged: Staged, options: ReadOptions) -> IngestResult:
+    mode: Literal["merge"] | None = "merge" if options.unknown_columns == "add" else None
+    # The chunks of one frame, unlike those of a list, need not look at each other.
+    data = staged.frames[0] if len(staged.frames) == 1 else list(staged.frames)
+    if (op_column := staged.columns.target.op_column) is None:
+        result = table.upsert(data, schema_mode=mode)
+    else:
+        result = table.apply_changes(data, op_column, schema_mode=mode)
+    return IngestResult(result.version, result.rows, None, staged.notes)
 
 
 def _existing(destination: Destination, options: ReadOptions) -> lh.Table | None:
@@ -113,7 +125,7 @@ def _existing(destination: Destination, options: ReadOptions) -> lh.Table | None
     return table
 
 
-def _create(destination: Destination, staged: Staged, options: ReadOptions) -> lh.Table:
+def _creator(destination: Destination, staged: Staged, options: ReadOptions) -> partial[lh.Table]:
     columns, op_column = staged.columns, staged.columns.target.op_column
     schema = {name: dtype for name, dtype in columns.schema().items() if name != op_column}
     if not schema:
@@ -128,23 +140,14 @@ def _create(destination: Destination, staged: Staged, options: ReadOptions) -> l
         return [columns.find(name) or name for name in names]
 
     found(list(options.types))
-    key, precombine = found(destination.key), found(destination.precombine) or None
-    table_type, partition_by = destination.table_type or "mor", found(destination.partition_by)
-    # Dropping the table after a refusal instead could take another writer's rows with it.
-    with guarded(destination.uri):
-        rehearse(
-            define(schema, key, precombine, table_type, partition_by, {}, None, {}),
-            Operation("upsert" if op_column is None else "apply_changes", op_column=op_column),
-            Input(list(staged.frames)),
-        )
-    return lh.create_table(
+    return partial(
+        lh.create_table,
         destination.uri,
         schema,
-        primary_key=key,
-        precombine=precombine,
-        table_type=table_type,
-        partition_by=partition_by,
+        primary_key=found(destination.key),
+        precombine=found(destination.precombine) or None,
+        table_type=destination.table_type or "mor",
+        partition_by=found(destination.partition_by),
         storage_options=destination.storage_options,
         single_writer=destination.single_writer,
-        exist_ok=True,
     )
