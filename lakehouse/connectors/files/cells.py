@@ -9,6 +9,9 @@ PolarsType = pl.DataType | DataTypeClass
 _FORMULA = r"^'*(?:[\t\r\n]|\s*[=+\-@])"
 _SIGNED_NUMBER = r"^[+-][0-9]+(?:\.[0-9]+)?$"
 
+# In a text column these stay text: NA may be Namibia.
+LOOKS_MISSING = ("NA", "N/A", "NULL", "\\N")
+
 
 def columns(schema: pl.Schema) -> list[tuple[str, pl.Expr, pl.DataType]]:
     """Each column by position, since `pl.col` takes names such as `*` and `^a$` for patterns."""
@@ -68,6 +71,11 @@ def as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
         as_cell(value, dtype).cast(pl.String).alias(name)
         for name, value, dtype in columns(rows.collect_schema())
     )
+
+
+def may_be_untidy(text: pl.Expr) -> pl.Expr:
+    """A quick test that holds, among others, for a guarded formula and for spaces at an edge."""
+    return (text < "(") | text.str.ends_with(" ")
 
 
 def guard_formula(text: pl.Expr) -> pl.Expr:

@@ -1,22 +1,22 @@
 """Reads one text file as typed rows, or says which line does not fit and why."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 from lakehouse.connectors.files.cells import is_text
 from lakehouse.connectors.files.columns import Columns
-from lakehouse.connectors.files.infer import changed_by_inference, doubt, infer_type
+from lakehouse.connectors.files.infer import SERIAL_DATE, changed_by_inference, doubt, infer_type
 from lakehouse.connectors.files.nested import parse_nested
 from lakehouse.connectors.files.options import ReadOptions
-from lakehouse.connectors.files.reader import Batch, Reader, excerpt
+from lakehouse.connectors.files.reader import Batch, Plan, Reader, excerpt
+from lakehouse.connectors.files.shortcut import Shortcut
 from lakehouse.connectors.files.spelling import Spelling, detect_spelling
-from lakehouse.connectors.files.values import parse
+from lakehouse.connectors.files.values import missing, parse
 from lakehouse.errors import DataError
 
 SAMPLE_ROWS = 2000
-
-_LOOKS_MISSING = ("NA", "N/A", "NULL", "\\N")
 
 
 class TypeWidenedError(Exception):
@@ -29,152 +29,139 @@ class Conversion:
         self._columns = columns
         self._options = options
         self._spelling = Spelling()
+        self._sampled = False
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """Frames in which every row gives every column, in the order in which keys change."""
-        sample = next(self._reader.batches(None), None)
-        if sample is None:
-            return
-        names = self._match(sample)
-        types = self._columns.types
-        self._spelling = detect_spelling(
-            (
-                sample.columns[name].head(SAMPLE_ROWS)
-                for name, column in names.items()
-                if not is_text(types.get(column, pl.Null))
-            ),
-            self._reader.separator,
-            self._options,
-        )
-        for name, column in names.items():
-            if column not in types:
-                self._infer(sample, name, column)
-        known = {name: types[column] for name, column in names.items() if types[column] != pl.Null}
-        keep_text = [name for name, dtype in known.items() if self._needs_text(names[name], dtype)]
-        for batch in self._reader.batches(known, keep_text):
-            yield from self._convert(batch)
+        types = (*self._columns.types.values(), *self._options.types.values())
+        plan = Plan(any("Decimal" in str(dtype) for dtype in types), self._shortcut)
+        for batch in self._reader.batches(plan):
+            names = self._match(batch)
+            if not self._sampled:
+                self._spelling, self._sampled = self._detect_spelling(batch, names), True
+            rows = pl.DataFrame(
+                [self._values(batch, name, column).alias(column) for name, column in names.items()]
+            )
+            key = list(filter(self._columns.is_key, rows.columns))
+            for column in key:
+                if rows[column].has_nulls():
+                    cause = f"the key column {column!r} has no value"
+                    raise self._error(cause, batch, rows[column].is_null().arg_true()[0])
+            yield from [rows] if batch.given is None else _by_shape(rows, key, names, batch.given)
 
-    def _needs_text(self, column: str, dtype: pl.DataType) -> bool:
-        if dtype.is_float():
-            return self._spelling.decimal in ("comma", "unsure")
-        return dtype.is_integer() and column in self._columns.evidence
+    def _shortcut(self, name: str) -> Shortcut | None:
+        column = self._columns.find(name) or name
+        dtype = self._columns.types.get(column)
+        if not (dtype and self._sampled):
+            return None
+        shortcut = Shortcut(dtype, self._spelling, column in self._columns.evidence)
+        return shortcut if shortcut.exists else None
+
+    def _detect_spelling(self, batch: Batch, names: Mapping[str, str]) -> Spelling:
+        samples = (
+            batch.columns[name].head(SAMPLE_ROWS)
+            for name, column in names.items()
+            if not is_text(self._columns.types.get(column, pl.Null))
+        )
+        return detect_spelling(samples, self._reader.separator, self._options)
+
+    def _error(self, cause: str, batch: Batch, row: int) -> DataError:
+        return self._reader.source.error(cause, self._reader.place(batch.records[row]))
 
     def _match(self, batch: Batch) -> dict[str, str]:
         try:
             return self._columns.match(list(batch.columns))
         except DataError as error:
+            if self._reader.separator is not None:
+                raise self._reader.source.error(str(error), self._reader.place(None)) from None
             unknown = {name for name in batch.columns if self._columns.find(name) is None}
-            record = None
-            if self._reader.separator is None:
-                rows = (at for at, given in enumerate(batch.given or ()) if unknown & set(given))
-                record = batch.records[next(rows, 0)]
-            raise self._reader.source.error(str(error), self._reader.place(record)) from None
-
-    def _convert(self, batch: Batch) -> Iterator[pl.DataFrame]:
-        names = self._match(batch)
-        rows = pl.DataFrame(
-            [self._values(batch, name, column).alias(column) for name, column in names.items()]
-        )
-        key = [column for column in rows.columns if self._columns.is_key(column)]
-        for column in key:
-            if rows[column].has_nulls():
-                place = self._reader.place(batch.records[rows[column].is_null().arg_true()[0]])
-                raise self._reader.source.error(f"the key column {column!r} has no value", place)
-        if batch.given is None:
-            yield rows
-            return
-        # Rows of one shape go together, except that a key's rows must stay in order.
-        shapes = {shape: at for at, shape in enumerate(dict.fromkeys(batch.given))}
-        given = [[names[name] for name in names if name in shape] for shape in shapes]
-        same = {at: given.index(given[at]) for at in shapes.values()}
-        order = pl.DataFrame(
-            {
-                "key": rows[key].to_struct(),
-                "shape": pl.Series(map(shapes.__getitem__, batch.given)).replace_strict(same),
-            }
-        ).with_row_index("row")
-        turn = pl.col("shape").rle_id().over("key").alias("turn")
-        for _, shape, at in order.group_by(turn, "shape").agg("row").sort("turn", "shape").rows():
-            yield rows[at, given[shape]]
+            rows = (at for at, given in enumerate(batch.given or ()) if unknown & set(given))
+            raise self._error(str(error), batch, next(rows, 0)) from None
 
     def _values(self, batch: Batch, name: str, column: str) -> pl.Series:
-        cells = batch.columns[name]
-        if self._columns.types.get(column, pl.Null) == pl.Null:
-            self._infer(batch, name, column)
-        dtype = self._columns.types[column]
-        if cells.dtype == dtype:
-            if dtype == pl.String:
-                self._note_missing(batch, name)
+        if name in batch.values:
+            return batch.values[name]
+        columns = self._columns
+        if columns.types.get(column, pl.Null) == pl.Null:
+            self._infer(batch, name, column, batch.columns[name].is_not_null().arg_true())
+        dtype = columns.types[column]
+        cells = self._reader.text(batch, name) if is_text(dtype) else batch.columns[name]
+        if dtype == pl.String:
             return cells
-        if dtype.is_nested():
-            values, misfits = parse_nested(cells, dtype)
-        else:
-            values, misfits = parse(cells, dtype, self._spelling)
-        if column in self._columns.evidence:
-            misfits = pl.concat([misfits, changed_by_inference(cells, dtype)]).sort()
-            if len(misfits):
-                self._columns.outgrown.append((column, dtype))
-                if (
-                    column,
-                    self._infer(batch, name, column, misfits),
-                ) not in self._columns.outgrown:
-                    raise TypeWidenedError
-        if len(misfits):
-            raise self._reader.source.error(
-                self._why(cells[misfits[0]], column, dtype),
-                self._reader.place(batch.records[misfits[0]]),
-            )
-        return values
+        values, misfits = (
+            parse_nested(cells, dtype) if dtype.is_nested() else parse(cells, dtype, self._spelling)
+        )
+        inferred = column in columns.evidence
+        if inferred and len(changed := changed_by_inference(cells, dtype)):
+            misfits = pl.concat([misfits, changed]).sort()
+        if misfits.is_empty():
+            return values
+        if inferred:
+            columns.outgrown.append((column, dtype))
+            self._infer(batch, name, column, misfits)
+            if (column, columns.types[column]) not in columns.outgrown:
+                raise TypeWidenedError
+        raise self._error(_why(cells[misfits[0]], column, dtype, inferred), batch, misfits[0])
 
-    def _infer(
-        self, batch: Batch, name: str, column: str, at: pl.Series | None = None
-    ) -> pl.DataType:
+    def _infer(self, batch: Batch, name: str, column: str, at: pl.Series) -> None:
         """Infer the column's type again, now also from the cells `at`."""
-        cells = batch.columns[name]
-        at = (cells.is_not_null().arg_true() if at is None else at).head(SAMPLE_ROWS)
+        reader, is_key = self._reader, self._columns.is_key(column)
         evidence = self._columns.evidence.setdefault(column, pl.Series(dtype=pl.String))
-        new = cells.gather(at)
+        at = at.head(SAMPLE_ROWS)
+        new = batch.columns[name].gather(at)
         evidence.append(new.filter(~new.is_in(evidence.implode())))
-        first_json = self._reader.as_json(name, batch.records[at[0]]) if len(at) else None
-        dtype = infer_type(evidence, self._spelling, self._columns.is_key(column), first_json)
+        # A first "n/a" does not say whether the column holds JSON strings.
+        telling = at.filter(~missing(new)).append(at)
+        first_json = reader.as_json(name, batch.records[telling[0]]) if len(at) else None
+        dtype = infer_type(evidence, self._spelling, is_key, first_json)
         self._columns.types[column] = dtype
-        if len(at) and not self._columns.is_key(column) and (why := doubt(column, evidence, dtype)):
-            place = self._reader.place(batch.records[at[0]])
-            self._reader.notes[f"type of {column}"] = (
-                f"{self._reader.source.name}, {place}: column {column!r} {why}: "
-                f"{', '.join(map(excerpt, evidence.head(3)))}"
+        if len(at) and not is_key and (why := doubt(column, evidence, dtype)):
+            reader.notes[f"type of {column}"] = (
+                f"{reader.source.name}, {reader.place(batch.records[at[0]])}: column {column!r} "
+                f"{why}: {', '.join(map(excerpt, evidence.head(3)))}"
             )
-        return dtype
 
-    def _why(self, text: str, column: str, dtype: pl.DataType) -> str:
-        def fits(spelling: Spelling) -> bool:
-            return parse(pl.Series([text]), dtype, spelling)[1].is_empty()
 
-        cause = f"{excerpt(text)} in column {column!r}"
-        if dtype.is_temporal() and any(fits(Spelling(date_order=each)) for each in ("dmy", "mdy")):
+def _by_shape(
+    rows: pl.DataFrame, key: list[str], names: Mapping[str, str], given: list[tuple[str, ...]]
+) -> Iterator[pl.DataFrame]:
+    """Rows that give the same columns go together, except that a key's rows stay in order."""
+    columns = {
+        shape: tuple(column for name, column in names.items() if name in shape)
+        for shape in dict.fromkeys(given)
+    }
+    numbers = {each: at for at, each in enumerate(dict.fromkeys(columns.values()))}
+    number_of = {shape: numbers[each] for shape, each in columns.items()}
+    order = pl.DataFrame(
+        {"key": rows[key].to_struct(), "shape": list(map(number_of.__getitem__, given))}
+    ).with_row_index("row")
+    turn = pl.col("shape").rle_id().over("key").alias("turn")
+    shapes = list(numbers)
+    for _, shape, at in order.group_by(turn, "shape").agg("row").sort("turn", "shape").rows():
+        yield rows[at, list(shapes[shape])]
+
+
+def _why(text: str, column: str, dtype: pl.DataType, inferred: bool) -> str:
+    """Why the text does not fit, and what would make it."""
+
+    def fits(dtype: pl.DataType, *spellings: Spelling) -> bool:
+        return any(parse(pl.Series([text]), dtype, each)[1].is_empty() for each in spellings)
+
+    cause = f"{excerpt(text)} in column {column!r}"
+    if dtype.is_numeric() and fits(dtype, Spelling("point"), Spelling("comma")):
+        return f"{cause} needs the decimal mark. Give --decimal point or comma"
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        orders = Spelling(date_order="dmy"), Spelling(date_order="mdy")
+        if fits(dtype, *orders):
             return f"{cause} needs the order of day and month. Give --date-order dmy or mdy"
-        if dtype.is_numeric() and any(fits(Spelling(decimal=each)) for each in ("point", "comma")):
-            return f"{cause} needs the decimal mark. Give --decimal point or comma"
+        if re.match(SERIAL_DATE, text):
+            return f"{cause} looks like a spreadsheet's serial date. Format the column as dates"
         if isinstance(dtype, pl.Datetime):
             zone = None if dtype.time_zone else "UTC"
-            if parse(pl.Series([text]), pl.Datetime(dtype.time_unit, zone), self._spelling)[0][0]:
+            if fits(pl.Datetime(dtype.time_unit, zone), *orders):
                 has = "has a UTC offset" if zone else "has no UTC offset"
                 return f"{cause} {has}, unlike the column's type {dtype}"
-        fix = "Correct it, or give --null to read it as missing"
-        if column in self._columns.evidence:
-            fix += f", or --type '{column}=string' to store the column as text"
-        return f"{cause} does not fit {dtype}. {fix}"
-
-    def _note_missing(self, batch: Batch, name: str) -> None:
-        """NA may be Namibia, so it stays; but say so."""
-        reader = self._reader
-        if reader.separator is None or self._options.verbatim or "missing" in reader.notes:
-            return
-        cells = batch.columns[name]
-        short = cells.str.len_bytes().is_between(2, 4).arg_true()
-        at = short.filter(cells.gather(short).is_in(_LOOKS_MISSING))
-        if len(at):
-            reader.notes["missing"] = (
-                f"{reader.source.name}, {reader.place(batch.records[at[0]])}: {cells[at[0]]!r} in "
-                f"column {name!r} was kept as text; --null '{cells[at[0]]}' reads it as missing"
-            )
+    fix = "Correct it, or give --null to read it as missing"
+    if inferred:
+        fix += f", or --type '{column}=string' to store the column as text"
+    return f"{cause} does not fit {dtype}. {fix}"

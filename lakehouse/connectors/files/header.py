@@ -2,13 +2,14 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import polars as pl
 
-from lakehouse.connectors.files.blocks import BLOCK_BYTES
+from lakehouse.connectors.files.blocks import MAX_ROW_BYTES
 from lakehouse.connectors.files.cells import unguard_formula
 from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import excerpt, fold
@@ -31,6 +32,11 @@ class Header:
     # Every field is quoted, so `""` is the file's only way to write a missing value.
     all_quoted: bool
 
+    @property
+    def positions(self) -> list[str]:
+        """Names for the parsers, which want them distinct."""
+        return [str(at) for at in range(len(self.names))]
+
     def is_blank(self, row: str) -> bool:
         """Only separators, spaces, or the end-of-file mark of DOS."""
         return not row.strip(f" \t\x1a{self.separator}")
@@ -40,9 +46,9 @@ def find_header(
     source: Source, key: Collection[str], known: Collection[str], options: ReadOptions
 ) -> Header:
     """The header is the row that names the key and the most `known` columns."""
-    csv.field_size_limit(max(csv.field_size_limit(), 8 * BLOCK_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_ROW_BYTES))
     with source.text() as file:
-        lines = list(islice(iter(lambda: file.readline(BLOCK_BYTES), ""), _HEAD_LINES))
+        lines = list(islice(iter(lambda: file.readline(MAX_ROW_BYTES), ""), _HEAD_LINES))
     if not "".join(lines).strip("\ufeff \r\n"):
         raise source.error("the file is empty")
     if "\0" in lines[0]:
@@ -65,11 +71,14 @@ def find_header(
             f"The likeliest is {excerpt(text[start].strip())}",
             f"line {start + 1}",
         )
-    names = pl.lit(pl.Series(cells)).str.strip_chars()
+    bare = pl.lit(pl.Series(cells)).str.strip_chars()
+    names = tuple(pl.select(bare if options.verbatim else unguard_formula(bare)).to_series())
+    if twice := [name for name, times in Counter(names).items() if name and times > 1]:
+        raise source.error(f"two columns are named {twice[0]!r}", f"line {start + 1}")
     mark = re.escape(separator)
     quoted_line = re.compile(f'"[^"]*"(?:{mark}?"[^"]*")*\\s*')
     return Header(
-        names=tuple(pl.select(names if options.verbatim else unguard_formula(names)).to_series()),
+        names=names,
         separator=separator,
         line=start + 1,
         end=len("".join(lines[:stop]).encode()),

@@ -7,15 +7,16 @@ import polars as pl
 
 from lakehouse.connectors.files.nested import infer_nested
 from lakehouse.connectors.files.spelling import Spelling
-from lakehouse.connectors.files.values import is_missing, parse
+from lakehouse.connectors.files.values import missing, parse
 
 # Digits that name something, and that a number would change: 007, +4930123.
 _CODE = r"^\s*(?:-?0[0-9]|\+[0-9]+\s*$)"
+_NUMBER = r"^\s*[+\-\u2212]?\.?[0-9][0-9.,\s'\u2019]*(?:[eE][+-]?[0-9]+\s*)?$"
 _TOO_LONG_FOR_FLOAT = r"^\s*-?[0-9]{17,}\s*$"
 # Such as $5, (3), 12 kg or 1/2/24.
 _AMOUNT = r"^[\s(\p{Sc}-]*\d[\d.,\s]*(?:[\p{Sc}%)-]| \p{L}{1,3})?$|^\d\d?/\d\d?/\d\d$"
 # Spreadsheets count days from 1900: these are the years 1954 to 2064.
-_SERIAL = r"^[2-5][0-9]{4}(?:[.,][0-9]+)?$"
+SERIAL_DATE = r"^[2-5][0-9]{4}(?:[.,][0-9]+)?$"
 _DATE_NAME = re.compile(r"date|day|time|created|updated|modified|_at$|_on$", re.IGNORECASE)
 _TEMPORAL: tuple[pl.DataType, ...] = (
     pl.Date(),
@@ -37,7 +38,7 @@ def infer_type(
     quoted = first_json is not None and first_json.startswith('"')
     if first_json is not None and not quoted:
         cells = pl.concat([pl.Series([first_json]), cells])
-    values = cells.filter(~pl.select(is_missing(pl.lit(cells))).to_series())
+    values = cells.filter(~missing(cells))
     if first_json is not None and first_json.startswith(("[", "{")):
         nested = infer_nested(values)
         # Parquet cannot store a struct with no fields.
@@ -63,10 +64,17 @@ def infer_type(
 
 def changed_by_inference(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Positions of cells that parse as the inferred type, but would have ruled it out."""
-    if not dtype.is_numeric() or cells.dtype != pl.String:
+    if not dtype.is_numeric():
         return pl.Series(dtype=pl.UInt32)
+    at = cells.to_frame().select(may_be_changed(pl.first(), dtype).arg_true()).to_series()
     pattern = _CODE if dtype.is_integer() else f"{_CODE}|{_TOO_LONG_FOR_FLOAT}"
-    return cells.str.contains(pattern).arg_true()
+    return at.filter(cells.gather(at).str.contains(pattern))
+
+
+def may_be_changed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A test that is far quicker than the patterns, and clears most numbers."""
+    code = (text < "1") & (text != "0")
+    return code if dtype.is_integer() else code | (text.str.len_bytes() >= 17)
 
 
 def doubt(column: str, cells: pl.Series, dtype: pl.DataType) -> str | None:
@@ -75,7 +83,7 @@ def doubt(column: str, cells: pl.Series, dtype: pl.DataType) -> str | None:
         amounts = cells.str.contains(_AMOUNT).sum()
         if amounts > len(cells) / 2 and not cells.str.contains(_CODE).any():
             return "is stored as text, since not all values are plain numbers or dates"
-    elif dtype.is_numeric() and _DATE_NAME.search(column) and cells.str.contains(_SERIAL).all():
+    elif dtype.is_numeric() and _DATE_NAME.search(column) and cells.str.contains(SERIAL_DATE).all():
         return "is stored as numbers; if they are a spreadsheet's dates, format them as dates"
     return None
 
@@ -86,13 +94,13 @@ def _candidates(
     types: list[pl.DataType] = []
     if not quoted and values.str.contains("(?i)true|false").any():
         types.append(pl.Boolean())
-    if not quoted and not values.str.contains(_CODE).any():
+    if not quoted and values.str.contains(_NUMBER).any() and not values.str.contains(_CODE).any():
         fraction = {"comma": ",", "unsure": "[.,]"}.get(spelling.decimal, r"\.")
         if not values.str.contains(rf"[0-9]{fraction}[0-9]+\s*$").any():
             types.append(pl.Int64())
         if values.str.contains(_TOO_LONG_FOR_FLOAT).any():
             return types if not _misfits(values, pl.Int64(), spelling) else []
-        if not is_key and values.str.contains("[0-9]").any():
+        if not is_key:
             types.append(pl.Float64())
     if values.str.contains(r"[0-9]{4}[-/.][0-9]{1,2}[-/.]|[-/. ][0-9]{4}\b").any():
         types.extend(_TEMPORAL)
@@ -100,6 +108,9 @@ def _candidates(
 
 
 def _misfits(values: pl.Series, dtype: pl.DataType, spelling: Spelling) -> int:
+    if dtype.is_temporal():
+        # Serial numbers among dates are dates too. Converting them asks for another format.
+        values = values.filter(~values.str.contains(SERIAL_DATE))
     # Midnights are times all the same: later rows will have other hours.
     if dtype == pl.Date and values.str.contains(":", literal=True).any():
         return len(values)

@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -13,15 +13,15 @@ import numpy as np
 import orjson
 import polars as pl
 
-from lakehouse.connectors.files.blocks import BLOCK_BYTES, Block, cut, map_ahead
+from lakehouse.connectors.files.blocks import MAX_ROW_BYTES, Block, cut, map_ahead
 from lakehouse.connectors.files.options import ReadOptions
-from lakehouse.connectors.files.reader import Batch, excerpt
+from lakehouse.connectors.files.reader import Batch, Plan, excerpt
 from lakehouse.connectors.files.source import Source
 
 MAX_ARRAY_BYTES = 128 << 20
 
 # Polars reads a number through a float. One with more digits than that holds is quoted first.
-_LONG_NUMBER = r"[:,\[]\s*-?(?:[0-9]{20}|[0-9.]{17})"
+_LONG_NUMBER = re.compile(rb"[:,\[]\s*-?(?:[0-9]{20}|[0-9.]{17})")
 
 # A block's columns, and the names that each record gives if they differ.
 _Parsed = tuple[dict[str, pl.Series], list[tuple[str, ...]] | None]
@@ -47,22 +47,22 @@ class JsonLinesReader:
     def as_json(self, name: str, record: int) -> str:
         return orjson.dumps(orjson.loads(self._find(record)[1]).get(name)).decode()
 
-    def batches(
-        self, types: Mapping[str, pl.DataType] | None, keep_text: Collection[str] = ()
-    ) -> Iterator[Batch]:
-        exact = any("Decimal" in str(dtype) for dtype in (types or {}).values())
+    def text(self, batch: Batch, name: str) -> pl.Series:
+        return batch.columns[name]
+
+    def batches(self, plan: Plan) -> Iterator[Batch]:
         with self.source.path.open("rb") as file:
             first_byte = 3 if file.read(3) == codecs.BOM_UTF8 else 0
         filled = (each for each in cut(self.source.path, first_byte) if not each.data.isspace())
         start = 0
-        for columns, given in map_ahead(partial(self._parse, exact), filled):
+        for columns, given in map_ahead(partial(self._parse, plan.has_decimals), filled):
             height = len(next(iter(columns.values())))
             yield Batch(columns, pl.int_range(start, start + height, eager=True), given)
             start += height
 
     def _parse(self, exact: bool, block: Block) -> _Parsed:
         if not block.whole_lines:
-            raise self.source.error(f"a line is longer than {BLOCK_BYTES >> 20} MiB")
+            raise self.source.error(f"a line is longer than {MAX_ROW_BYTES >> 20} MiB")
         try:
             columns, given = _read(_quote_numbers(block.data) if exact else block.data)
         except (pl.exceptions.PolarsError, ValueError, TypeError, RecursionError) as error:
@@ -139,8 +139,8 @@ def _gives_only(block: bytes, columns: Mapping[str, pl.Series]) -> bool:
     """Prove by counting that each record has just these names. False if counts cannot tell."""
     # Every name ends in a colon after a quote or a space, so there are at most this many.
     codes = np.frombuffer(block, np.uint8)
-    before_colons = codes[np.flatnonzero(codes == ord(":")) - 1]
-    if np.count_nonzero(before_colons <= ord('"')) != sum(map(len, columns.values())):
+    name_ends = np.count_nonzero((codes[1:] == ord(":")) & (codes[:-1] <= ord('"')))
+    if name_ends != sum(map(len, columns.values())):
         return False
     if not any(cells.has_nulls() for cells in columns.values()):
         return True
@@ -156,7 +156,7 @@ def _gives_only(block: bytes, columns: Mapping[str, pl.Series]) -> bool:
 
 
 def _quote_numbers(block: bytes) -> bytes:
-    if not re.search(_LONG_NUMBER.encode(), block):
+    if not _LONG_NUMBER.search(block):
         return block
     records: Iterator[Any] = (
         json.loads(line, parse_float=str, parse_int=str) for line in _filled_lines(block)

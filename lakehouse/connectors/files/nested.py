@@ -6,12 +6,12 @@ import polars as pl
 
 from lakehouse.connectors.files.cells import PolarsType
 from lakehouse.connectors.files.spelling import Spelling
-from lakehouse.connectors.files.values import convert, is_missing
+from lakehouse.connectors.files.values import convert, is_missing, missing
 
 
 def parse_nested(cells: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
     """The values, and the position of the first cell that does not fit, if any."""
-    cells = cells.set(pl.select(is_missing(pl.lit(cells))).to_series(), None)
+    cells = cells.set(missing(cells), None)
     values = _decode(cells, dtype)
     if values is not None:
         return values, pl.Series(dtype=pl.UInt32)

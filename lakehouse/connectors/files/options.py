@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
@@ -28,5 +28,3 @@ class ReadOptions:
     unknown_columns: UnknownColumns = "error"
     # Types of columns that the table does not have yet. The others are inferred.
     types: Mapping[str, pl.DataType] = field(default_factory=dict)
-    # For input files that are URLs.
-    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)

@@ -1,11 +1,12 @@
 """What the readers of text formats have in common."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import polars as pl
 
+from lakehouse.connectors.files.shortcut import Shortcut
 from lakehouse.connectors.files.source import Source
 
 
@@ -13,12 +14,24 @@ from lakehouse.connectors.files.source import Source
 class Batch:
     """Consecutive records of a file."""
 
-    # By the file's name for the column: text, or already of the type that was asked for.
+    # By the file's name for the column. Text, unless the column is in `values`.
     columns: Mapping[str, pl.Series]
     # Each row's number among the file's records, for `Reader.place`.
     records: pl.Series
     # The names that each row gives, if some rows leave names out.
     given: list[tuple[str, ...]] | None = None
+    # The columns that a shortcut has read already.
+    values: Mapping[str, pl.Series] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a reader may know of the use that its cells are put to."""
+
+    # Numbers must then keep all their digits.
+    has_decimals: bool
+    # By the file's name for a column. There is none until the first batch has been looked at.
+    shortcut: Callable[[str], Shortcut | None]
 
 
 class Reader(Protocol):
@@ -28,13 +41,11 @@ class Reader(Protocol):
     # The separator of fields, which hints at how numbers are written.
     separator: str | None
 
-    def batches(
-        self, types: Mapping[str, pl.DataType] | None, keep_text: Collection[str] = ()
-    ) -> Iterator[Batch]:
-        """Read from the start. `types` are those known so far; None asks for untouched text.
+    def batches(self, plan: Plan) -> Iterator[Batch]:
+        """Read from the start."""
 
-        A reader may convert a column to its type, unless it is in `keep_text`.
-        """
+    def text(self, batch: Batch, name: str) -> pl.Series:
+        """The cells as a text column is to store them."""
 
     def place(self, record: int | None) -> str:
         """Where a record stands, or with None the names, as in "line 7". May read the file."""

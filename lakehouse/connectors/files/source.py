@@ -1,7 +1,6 @@
 """Makes any input a local file that can be read twice, uncompressed and in UTF-8."""
 
 import codecs
-import io
 import shutil
 import sys
 from collections.abc import Iterator
@@ -71,7 +70,7 @@ def open_source(location: str, options: ReadOptions, scratch: Path) -> Source:
     compression = infer_compression(name)
     path = Path(location)
     if location == STDIN or compression or "://" in location or not path.is_file():
-        path = _copy(location, name, compression, options, scratch)
+        path = _copy(location, name, compression, scratch)
     if path.stat().st_size == 0:
         raise DataError(f"{name}: the file is empty")
     inner_name = PurePosixPath(name).stem if compression else name
@@ -97,12 +96,10 @@ def _display_name(location: str) -> str:
     return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
 
 
-def _copy(
-    location: str, name: str, compression: str | None, options: ReadOptions, scratch: Path
-) -> Path:
+def _copy(location: str, name: str, compression: str | None, scratch: Path) -> Path:
     try:
         with (
-            _open_bytes(location, options) as raw,
+            _open_bytes(location) as raw,
             NamedTemporaryFile(dir=scratch, delete=False) as copy,
         ):
             shutil.copyfileobj(fsspec.compression.compr[compression](raw, mode="rb"), copy, 1 << 20)
@@ -114,12 +111,12 @@ def _copy(
     return Path(copy.name)
 
 
-def _open_bytes(location: str, options: ReadOptions) -> AbstractContextManager[IO[bytes]]:
+def _open_bytes(location: str) -> AbstractContextManager[IO[bytes]]:
     if location == STDIN:
         return nullcontext(sys.stdin.buffer)
     if "://" not in location:
-        return io.BufferedReader(io.FileIO(location))
-    filesystem, path = fsspec.url_to_fs(location, **(options.storage_options or {}))
+        return Path(location).open("rb")
+    filesystem, path = fsspec.url_to_fs(location)
     file: AbstractContextManager[IO[bytes]] = filesystem.open(path, "rb")
     return file
 

@@ -18,6 +18,11 @@ class Spelling:
     # None refuses 01/02/2024.
     date_order: DateOrder | None = None
 
+    @property
+    def has_point(self) -> bool:
+        """Whether 1.234 means what it does to a program."""
+        return self.decimal in ("plain", "point")
+
 
 def detect_spelling(
     samples: Iterable[pl.Series], separator: str | None, options: ReadOptions

@@ -29,7 +29,8 @@ _NANOSECONDS = {"ms": 1_000_000, "us": 1000, "ns": 1}
 
 def iso_date(text: pl.Expr) -> pl.Expr:
     """Only 2024-01-31. The length rules out two-digit years."""
-    return pl.when(text.str.len_bytes() == 10).then(text.str.to_date("%Y-%m-%d", strict=False))
+    day = text.str.to_date("%Y-%m-%d", strict=False, cache=False)
+    return pl.when(text.str.len_bytes() == 10).then(day)
 
 
 def iso_datetime(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:

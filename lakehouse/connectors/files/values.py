@@ -17,12 +17,18 @@ def is_missing(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars().str.to_lowercase().is_in(_MISSING).fill_null(True)
 
 
+def missing(cells: pl.Series) -> pl.Series:
+    return pl.select(is_missing(pl.lit(cells))).to_series()
+
+
 def parse(cells: pl.Series, dtype: pl.DataType, spelling: Spelling) -> tuple[pl.Series, pl.Series]:
     """The values, and the positions of the cells that do not fit."""
     text = pl.first()
-    quick = _usual(text, dtype, spelling)
+    quick = usual(text, dtype, spelling)
     values = cells.to_frame().select(quick if quick is not None else convert(text, dtype, spelling))
     result = values.to_series()
+    if dtype.is_float() and quick is not None and (infinite := result.is_infinite()).any():
+        result = result.set(infinite, None)  # It may be a number that is too large.
     if result.null_count() == cells.null_count():
         return result, pl.Series(dtype=pl.UInt32)
     failed = result.is_null() & cells.is_not_null()
@@ -34,16 +40,13 @@ def parse(cells: pl.Series, dtype: pl.DataType, spelling: Spelling) -> tuple[pl.
             cells.replace_strict(unusual, read.to_series(), default=None, return_dtype=dtype)
         )
     at = (result.is_null() & failed).arg_true()
-    return result, at.filter(~pl.select(is_missing(pl.lit(cells.gather(at)))).to_series())
+    return result, at.filter(~missing(cells.gather(at)))
 
 
-def _usual(text: pl.Expr, dtype: pl.DataType, spelling: Spelling) -> pl.Expr | None:
+def usual(text: pl.Expr, dtype: pl.DataType, spelling: Spelling) -> pl.Expr | None:
     """A quick reading of the way that programs write the type, if it has one."""
-    if dtype.is_integer():
+    if dtype.is_integer() or (dtype.is_float() and spelling.has_point):
         return text.cast(dtype, strict=False)
-    if dtype.is_float() and spelling.decimal in ("plain", "point"):
-        value = text.cast(dtype, strict=False)
-        return pl.when(value.is_finite()).then(value)
     if isinstance(dtype, pl.Datetime):
         return times.iso_datetime(text, dtype)
     return times.iso_date(text) if dtype == pl.Date else None

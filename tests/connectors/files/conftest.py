@@ -33,3 +33,4 @@ def read(staged):
 def small_blocks(monkeypatch):
     """Make a file of a few kilobytes span many batches."""
     monkeypatch.setattr("lakehouse.connectors.files.blocks.BLOCK_BYTES", 512)
+    monkeypatch.setattr("lakehouse.connectors.files.blocks.MAX_ROW_BYTES", 512)

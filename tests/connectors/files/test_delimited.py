@@ -1,6 +1,9 @@
+import csv
 import gzip
+import io
 import random
 from datetime import date
+from functools import partial
 
 import polars as pl
 import pytest
@@ -65,6 +68,11 @@ def test_header_matches_in_any_case_and_order(read):
         ('id,name\n1,a\n2,"cut', "line 3: a quoted value is not closed"),
         ('id,name\n1,"said "hi" twice"\n', "line 2: .* not doubled"),
         (CLEAN + "Total,,1200,\n", "line 4: 'Total' starts a row of totals"),
+        ('id,name\n1,"a"b\n', "line 2: .* not doubled"),
+        ('id,name\n1,"a,"b",c"\n', "line 2: .* not doubled"),
+        ('id,name,qty\n1,"a,b",\n2,c\n', "line 3: 2 fields"),
+        ("id,qty\n1,0x1F\n", "line 2: '0x1F' in column 'qty' does not fit"),
+        ("id,day\n1,45306\n", "line 2: '45306' .* serial date"),
         ("id,day\n1,01/02/2024\n", "line 2: '01/02/2024' .* --date-order"),
         ("id;qty\n1;45.000\n", "line 2: '45.000' .* --decimal"),
         ("id,extra\n1,2\n", "line 1: the table has no column 'extra'"),
@@ -132,6 +140,65 @@ def test_line_breaks_in_values_survive_wherever_the_file_is_cut(read, small_bloc
     ]
     rows = pl.DataFrame({"id": range(500), "text": texts})
     assert_frame_equal(read(rows.write_csv(), schema=rows.schema), rows)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damaged_csv_gives_the_rows_of_a_strict_parser_or_a_message(read, seed):
+    chance = random.Random(seed)
+    schema = dict.fromkeys(["id", "a", "b"], pl.String)
+    for _ in range(60):
+        cells = chance.choices(["x", "x^", "", '"y,z"', '"y""z"', '"y\r\nz"', '"y"'], k=6)
+        text = "k,{},{}\nl,{},{}\r\nm,{},{}\n".format(*cells)
+        at = chance.randrange(len(text))
+        text = text[:at] + chance.choice(["", '"', '"x"', ",", "\n", "\r"]) + text[at + 1 :]
+        try:
+            expected = list(filter(any, csv.reader(io.StringIO(text, newline=""), strict=True)))
+        except csv.Error:
+            expected = [[]]
+        try:
+            rows = read("id,a,b\n" + text, schema=schema).fill_null("").rows()
+        except DataError:
+            assert any(len(row) != 3 or not row[0] for row in expected), text
+        else:
+            assert list(map(list, rows)) == expected, text
+
+
+def test_text_that_starts_like_a_compressed_file_is_read(read):
+    assert read("id,name\nx^2,a\n").rows() == [("x^2", "a")]
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("999, b ,1.5,2024-01-31", (999, "b", 1.5, date(2024, 1, 31))),
+        ("999,'=b,NA,31.01.2024", (999, "=b", None, date(2024, 1, 31))),
+        ('999,"NA",inf,', (999, "NA", float("inf"), None)),
+        (",,,", (99, "a", 1.5, date(2024, 1, 31))),
+        ("999,b,1e999,2024-01-31", "'1e999' in column 'price'"),
+        ("999,b,1.5,01/02/2024", "--date-order"),
+        ("999,b,1.5,24-01-02", "'24-01-02' in column 'day'"),
+        ("999,b,1.5", "3 fields"),
+    ],
+)
+@pytest.mark.parametrize("new", [True, False])
+def test_a_late_row_is_read_as_carefully_as_the_first(read, small_blocks, line, outcome, new):
+    schema = {"id": pl.Int64, "name": pl.String, "price": pl.Float64, "day": pl.Date}
+    lines = ["id,name,price,day", *(f"{n},a,1.5,2024-01-31" for n in range(100)), line]
+    reading = partial(read, "\n".join(lines), schema=() if new else schema)
+    if isinstance(outcome, str):
+        with pytest.raises(DataError, match=f"line 102: .*{outcome}"):
+            reading()
+    else:
+        assert reading().row(-1) == outcome
+
+
+def test_a_declared_null_in_quotes_is_text(read):
+    rows = read('id,name\n1,NA\n2,"NA"\n', null_values=("NA",))
+    assert rows["name"].to_list() == [None, "NA"]
+
+
+def test_a_header_with_no_rows_is_no_error(staged):
+    assert staged("id,name\n\n", schema=ROWS.schema).frames == ()
 
 
 def test_a_row_over_the_limit_is_refused(read, small_blocks):

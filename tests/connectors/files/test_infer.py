@@ -37,7 +37,14 @@ def test_a_key_that_a_number_would_change_is_text(read, keys):
 
 
 @pytest.mark.parametrize(
-    ("early", "late", "last"), [("7", "1.5", 1.5), ("7", "007", "007"), ("", "5", 5)]
+    ("early", "late", "last"),
+    [
+        ("7", "1.5", 1.5),
+        ("7", "007", "007"),
+        ("", "5", 5),
+        ("7.5", "007", "007"),
+        ("7.5", "1" * 25, "1" * 25),
+    ],
 )
 def test_a_late_value_widens_the_type(read, small_blocks, early, late, last):
     rows = read(column([early] * 500 + [late]))
@@ -50,6 +57,13 @@ def test_a_slip_among_numbers_is_reported_and_a_stated_type_settles_it(read):
     with pytest.raises(DataError, match=r"line 3: '#DIV/0!' .* --type 'x=string'"):
         read(content)
     assert read(content, types={"X": pl.String()})["x"].to_list() == ["1.5", "#DIV/0!", "2"]
+
+
+@pytest.mark.parametrize("serials", [1, 2, 3])
+def test_serial_dates_among_dates_are_reported(read, serials):
+    values = ["2024-01-31", "2024-02-01", "2024-02-02"][: 4 - serials]
+    with pytest.raises(DataError, match=r"line 2: '45306' .* serial date"):
+        read(column(["45306", "45307", "45308"][:serials] + values))
 
 
 def test_amounts_that_stay_text_get_a_note(staged):

@@ -18,6 +18,11 @@ def test_json_strings_stay_text_and_nested_values_get_types(read):
     }
 
 
+def test_a_missing_first_value_does_not_make_numbers_text(read):
+    rows = read('{"id": 1, "n": "n/a", "s": "NA"}\n{"id": 2, "n": 1.5, "s": "5"}', "in.jsonl")
+    assert rows.rows() == [(1, None, "NA"), (2, 1.5, "5")]
+
+
 def test_whole_numbers_written_with_a_point_are_floats(read):
     rows = read('{"id": 1, "price": 2.0, "vector": [1.0]}', "in.jsonl")
     assert rows.dtypes == [pl.Int64, pl.Float64, pl.List(pl.Float64)]
