@@ -3,7 +3,6 @@
 Command modules import Polars and the table API inside their functions, so `--help` is quick.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from lakehouse.cli import compact, info, ingest, interop, maintain, read, sql, sync, ui
-from lakehouse.cli.output import print_error
-from lakehouse.errors import LakehouseError
-
-
-def _failures() -> tuple[type[BaseException], ...]:
-    """What a command can fail with through no fault of ours. Lazy plans raise Polars's errors."""
-    errors = sys.modules.get("polars.exceptions")
-    return (LakehouseError, OSError, *([errors.PolarsError] if errors else []))
+from lakehouse.cli.output import failures, print_error
 
 
 class _Commands(TyperGroup):
@@ -29,7 +21,7 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # Our reader left, as `head` does: Typer ends quietly.
-        except _failures() as error:
+        except failures() as error:
             print_error(str(error))
             raise typer.Exit(1) from None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import ExitStack
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
@@ -16,8 +15,6 @@ from lakehouse.errors import LakehouseError, NotFoundError
 if TYPE_CHECKING:
     from lakehouse.connectors.compactor.events import Event
 
-DEFAULT_INTERVAL = 10.0
-
 
 def compact(
     uri: Annotated[str, typer.Argument(metavar="URI", help="A table, or a folder of tables.")],
@@ -25,13 +22,8 @@ def compact(
         bool,
         typer.Option("--full", help="Rewrite every log and dead row, even where it gains little."),
     ] = False,
-    watch: Annotated[
-        bool, typer.Option("--watch", help="Keep going until SIGTERM or Ctrl-C.")
-    ] = False,
-    interval: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", min=0.01, max=86_400, help="Pause between rounds."),
-    ] = DEFAULT_INTERVAL,
+    watch: options.Watch = False,
+    interval: options.Interval = options.DEFAULT_INTERVAL,
     clean: Annotated[
         bool, typer.Option("--clean", help="Also delete the files that only old versions need.")
     ] = False,
@@ -73,8 +65,6 @@ def compact(
     single_writer: options.SingleWriter = False,
 ) -> None:
     """Settle logs and rewrite files so that reads stay quick."""
-    if math.isnan(interval):
-        raise typer.BadParameter("it must be a number", param_hint="--interval")
     if retain is not None and not clean:
         raise typer.BadParameter("it needs --clean", param_hint="--retain")
     if metrics_port is not None and not watch:

@@ -1,6 +1,5 @@
 """Commands that cross to other formats and other storage: publish, import and replicate."""
 
-import math
 from dataclasses import asdict
 from typing import Annotated, Literal
 
@@ -91,13 +90,8 @@ def import_table(
 def replicate(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The table to copy.")],
     target: Annotated[str, typer.Argument(metavar="TARGET", help="Where the copy is kept.")],
-    watch: Annotated[
-        bool, typer.Option("--watch", help="Keep going until SIGTERM or Ctrl-C.")
-    ] = False,
-    interval: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", min=0.01, max=86_400, help="Pause between rounds."),
-    ] = 10.0,
+    watch: options.Watch = False,
+    interval: options.Interval = options.DEFAULT_INTERVAL,
     json: options.Json = False,
     storage_option: options.StorageOptions = None,
     source_option: SourceOptions = None,
@@ -105,8 +99,6 @@ def replicate(
     single_writer: options.SingleWriter = False,
 ) -> None:
     """Keep a copy of a table on other storage. Only new files are copied."""
-    if math.isnan(interval):
-        raise typer.BadParameter("it must be a number", param_hint="--interval")
     target_options = options.parse_storage_options(_both(storage_option, target_option))
     table = options.open_table(source, _both(storage_option, source_option))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import signal
 import threading
@@ -116,6 +117,22 @@ Retain = Annotated[
         metavar="AGE",
         show_default="7d",
         help="Keep the versions that were current within this time.",
+    ),
+]
+
+
+def _not_nan(seconds: float) -> float:
+    if math.isnan(seconds):
+        raise typer.BadParameter("it must be a number")
+    return seconds
+
+
+DEFAULT_INTERVAL = 10.0
+Watch = Annotated[bool, typer.Option("--watch", help="Keep going until SIGTERM or Ctrl-C.")]
+Interval = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS", min=0.01, max=86_400, callback=_not_nan, help="Pause between rounds."
     ),
 ]
 

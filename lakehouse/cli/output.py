@@ -24,6 +24,8 @@ from rich.progress import Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from lakehouse.errors import LakehouseError
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -65,6 +67,12 @@ def note(message: str) -> None:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def failures() -> tuple[type[BaseException], ...]:
+    """What a command can fail with through no fault of ours. Lazy plans raise Polars's errors."""
+    errors = sys.modules.get("polars.exceptions")
+    return (LakehouseError, OSError, *([errors.PolarsError] if errors else []))
 
 
 def print_error(message: str) -> None:

@@ -20,8 +20,8 @@ from lakehouse.cli.options import (
     WarehouseUri,
     parse_storage_options,
 )
-from lakehouse.cli.output import Format, count, note, print_error, show
-from lakehouse.errors import DefinitionError, LakehouseError
+from lakehouse.cli.output import Format, count, failures, note, print_error, show
+from lakehouse.errors import DefinitionError
 
 
 def sql(
@@ -88,8 +88,6 @@ def _read(file: Path | None) -> str:
 
 def _prompt(run: Callable[[str], None]) -> None:
     """Run each statement when its semicolon is typed. An error or Ctrl-C ends only that one."""
-    from polars.exceptions import PolarsError
-
     from lakehouse.sql.syntax import is_complete
 
     with suppress(ImportError):
@@ -109,6 +107,6 @@ def _prompt(run: Callable[[str], None]) -> None:
             break
         except KeyboardInterrupt:
             note("")
-        except (LakehouseError, OSError, PolarsError) as error:
+        except failures() as error:
             print_error(str(error))
         text = ""
