@@ -38,11 +38,13 @@ def cut_files(
 
     def describe(part: pl.DataFrame) -> DataFile:
         path = names.new_name(objects.table_id, folder, "parquet")
-        file = DataFile.of(path, kind, tablet, part, definition)
+        soon_merged = (
+            not lasting and part.estimated_size() * SMALLEST_BASE < definition.target_file_bytes
+        )
+        file = DataFile.of(path, kind, tablet, part, definition, not soon_merged)
         assert file.content is not None
-        small = file.memory * SMALLEST_BASE < definition.target_file_bytes
         # A base file of a copy-on-write table has been rewritten once, and will be again.
-        brief = (small and not lasting) or (kind == "base" and definition.copy_on_write)
+        brief = soon_merged or (kind == "base" and definition.copy_on_write)
         file.content.short_lived = brief and not objects.storage.remote
         return file
 

@@ -59,13 +59,19 @@ class DataFile:
 
     @classmethod
     def of(
-        cls, path: str, kind: Kind, tablet: str | None, rows: pl.DataFrame, definition: Definition
+        cls,
+        path: str,
+        kind: Kind,
+        tablet: str | None,
+        rows: pl.DataFrame,
+        definition: Definition,
+        lasting: bool = True,
     ) -> "DataFile":
         first, last = key_texts(rows[list(definition.key)][[0, rows.height - 1]])
         return cls(
             *(path, kind, tablet, 0, False, definition.schema.layout),
             *(rows.height, int(rows.estimated_size()), first, last),
-            stats=statistics_of(rows, definition, first[0], last[0]),
+            stats=statistics_of(rows, definition, first[0], last[0], lasting),
             content=Content(rows, definition.schema),
         )
 

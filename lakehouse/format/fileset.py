@@ -5,12 +5,15 @@ import threading
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress, count
 from math import isqrt
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lakehouse.format.datafile import DataFile
+from lakehouse.format.keys import Flags, Indices
 from lakehouse.format.objects import ObjectRef, Objects, encode_arrow
 from lakehouse.format.schema import Column
 from lakehouse.format.values import from_text
@@ -36,6 +39,7 @@ class Checkpoint:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._columns: dict[str, pl.Series] = {}
+        self._files: dict[int, DataFile] = {}
         self._lock = threading.Lock()
         self._after: tuple[int, list[DataFile]] | None = None
         self.names = list(pl.read_ipc_schema(io.BytesIO(data)))
@@ -48,20 +52,21 @@ class Checkpoint:
         return pl.DataFrame([self._columns[name] for name in names])
 
     @cached_property
-    def paths(self) -> frozenset[str]:
-        return frozenset(self.columns(["path"]).to_series().to_list())
+    def paths(self) -> dict[str, int]:
+        return dict(zip(self.columns(["path"]).to_series().to_list(), count()))
 
-    def files(self, chosen: pl.Series) -> list[DataFile]:
-        if not chosen.any():
-            return []
-        rows = self.columns(list(_COLUMNS)).filter(chosen).iter_rows()
-        return [DataFile(*row[:8], tuple(row[8]), tuple(row[9]), *row[10:]) for row in rows]  # type: ignore[call-arg]
+    def files(self, places: Indices) -> list[DataFile]:
+        wanted = places.tolist()
+        if new := [place for place in wanted if place not in self._files]:
+            for place, row in zip(new, self.columns(list(_COLUMNS))[new].iter_rows(), strict=True):
+                self._files[place] = DataFile(*row[:8], tuple(row[8]), tuple(row[9]), *row[10:])  # type: ignore[call-arg]
+        return [self._files[place] for place in wanted]
 
     def files_after(self, sequence: int) -> list[DataFile]:
         known = self._after
         if known is None or known[0] != sequence:
             later = self.columns(["sequence"]).to_series() > sequence
-            known = self._after = (sequence, self.files(later))
+            known = self._after = (sequence, self.files(np.flatnonzero(later)))
         return known[1]
 
 
@@ -85,7 +90,11 @@ class FileSet:
     def _kept(self) -> pl.Series | None:
         if self._stored is None or not self.removed:
             return None
-        return ~self._stored.columns(["path"]).to_series().is_in(list(self.removed))
+        kept = np.ones(len(self._stored.paths), dtype=bool)
+        kept[[self._stored.paths[path] for path in self.removed if path in self._stored.paths]] = (
+            False
+        )
+        return pl.Series(kept)
 
     @cached_property
     def _added_paths(self) -> frozenset[str]:
@@ -96,17 +105,30 @@ class FileSet:
             return True
         return self._stored is not None and path in self._stored.paths and path not in self.removed
 
+    @cached_property
+    def _columns(self) -> dict[str, pl.Series]:
+        return {}
+
+    @cached_property
+    def _statistics(self) -> dict[Any, tuple[pl.Series, pl.Series, pl.Series]]:
+        return {}
+
     def frame(self, *names: str) -> pl.DataFrame:
         """Fields of DataFile, or statistics: `min_3` is the text of field 3's minimum."""
-        recent = pl.DataFrame([self._recent(name) for name in names])
-        if self._stored is None:
-            return recent
-        known = [name for name in names if name in self._stored.names]
-        stored = self._stored.columns(known or ["rows"])
-        if self._kept is not None:
-            stored = stored.filter(self._kept)
-        columns = (stored.get_column(c.name, default=c.clear(stored.height)) for c in recent)
-        return pl.DataFrame(list(columns)).vstack(recent)
+        if self._stored is not None:  # In one read.
+            self._stored.columns([name for name in names if name in self._stored.names])
+        return pl.DataFrame(list(map(self.column, names)))
+
+    def column(self, name: str) -> pl.Series:
+        if name not in self._columns:
+            values = self._recent(name)
+            if (stored := self._stored) is not None:
+                known = name in stored.names
+                older = stored.columns([name if known else "rows"]).to_series()
+                older = older if self._kept is None else older.filter(self._kept)
+                values = (older.clone() if known else values.clear(len(older))).append(values)
+            self._columns[name] = values
+        return self._columns[name]
 
     def _recent(self, name: str) -> pl.Series:
         if name in _COLUMNS:
@@ -118,20 +140,23 @@ class FileSet:
 
     def statistics(self, column: Column) -> tuple[pl.Series, pl.Series, pl.Series]:
         """Lower bounds, upper bounds and null counts. Null: unknown."""
-        low, high, nulls = self.frame(*(f"{name}_{column.id}" for name in _STATISTICS))
-        low, high = (from_text(each, column.dtype).alias(column.name) for each in (low, high))
-        return low, high, nulls
+        names = [f"{name}_{column.id}" for name in _STATISTICS]
+        if (known := self._statistics.get(key := (column.id, column.name, column.dtype))) is None:
+            low, high, nulls = self.frame(*names)
+            low, high = (from_text(each, column.dtype).alias(column.name) for each in (low, high))
+            known = self._statistics[key] = (low, high, nulls)
+        return known
 
-    def select(self, chosen: pl.Series) -> list[DataFile]:
-        split = len(chosen) - len(self.added)
-        flags = chosen[split:].to_list()
-        recent = [file for file, flag in zip(self.added, flags, strict=True) if flag]
+    def select(self, chosen: Flags | pl.Series) -> list[DataFile]:
+        flags = np.asarray(chosen, dtype=bool)
+        split = len(flags) - len(self.added)
+        recent = list(compress(self.added, flags[split:].tolist()))
         if self._stored is None:
             return recent
-        stored = chosen[:split]
+        places = np.flatnonzero(flags[:split])
         if self._kept is not None:
-            stored = self._kept.clone().scatter(self._kept.arg_true(), stored)
-        return self._stored.files(stored) + recent
+            places = np.flatnonzero(self._kept.to_numpy())[places]
+        return self._stored.files(places) + recent
 
     def where(self, condition: pl.Expr) -> list[DataFile]:
         fields = self.frame(*dict.fromkeys(condition.meta.root_names()))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lakehouse.format.values import Text, from_text, shown, texts_of
+from lakehouse.format.values import Text, from_text, physical, shown, texts_of
 
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
@@ -41,12 +41,37 @@ def take(rows: pl.DataFrame, positions: pl.Series | Indices) -> pl.DataFrame:
     return rows.rechunk()[positions]
 
 
+def gather(rows: pl.DataFrame, positions: Indices) -> pl.DataFrame:
+    """For few rows and columns, which are not worth a trip to Polars' thread pool."""
+    chosen = pl.Series(positions.astype(np.uint32))
+    return pl.DataFrame([column[chosen] for column in rows])
+
+
+def copied(values: pl.Series) -> pl.Series:
+    """In buffers of its own. A slice or sample of text would keep all of its source's alive."""
+    if values.dtype in (pl.String, pl.Binary):
+        return values + pl.Series([""]).cast(values.dtype)
+    return values[:1].append(values).rechunk()[1:]
+
+
+def numbers(keys: pl.DataFrame) -> NDArray[np.integer] | None:
+    """A key of one integer or time column, for NumPy, whose calls cost far less."""
+    lead = keys.to_series()
+    if keys.width > 1 or lead.has_nulls() or lead.dtype in (pl.Int128, pl.UInt128):
+        return None
+    return (
+        physical(lead).to_numpy() if lead.dtype.is_integer() or lead.dtype.is_temporal() else None
+    )
+
+
 def sort_by_key(rows: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
     order = sort_order(rows[list(key)])
     return rows if order is None else take(rows, order)
 
 
 def _order(keys: pl.DataFrame) -> pl.Series:
+    if keys.height < _SHORTCUTS_FROM_ROWS and (values := numbers(keys)) is not None:
+        return pl.Series(values.argsort(kind="stable").astype(np.uint32))
     return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
 
 
@@ -91,6 +116,12 @@ def search(
     sorted_keys: pl.DataFrame, keys: pl.DataFrame, side: Literal["left", "right"]
 ) -> Indices:
     """Where each of `keys` belongs among `sorted_keys`. Null sorts lowest."""
+    if (
+        sorted_keys.n_chunks() == 1
+        and (ours := numbers(sorted_keys)) is not None
+        and (theirs := numbers(keys)) is not None
+    ):
+        return ours.searchsorted(theirs, side)
     if sorted_keys.width > 1:
         found = as_struct(sorted_keys).search_sorted(as_struct(keys), side)
     else:

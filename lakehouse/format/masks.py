@@ -1,8 +1,9 @@
 """Masks: the positions of the dead entries of each file."""
 
 from array import array
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,8 @@ NO_ROWS = FrozenBitMap()
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 _MERGE_FACTOR = 4
 _ALWAYS_MERGE_ROWS = 4096
+_ROWS_IN_COMMIT = 4096
+_ROWS_PER_PATH = 40  # A path takes the space of about this many positions.
 
 
 def bitmap(positions: NDArray[Any]) -> FrozenBitMap:
@@ -47,6 +50,13 @@ def load_masks(objects: Objects, refs: Iterable[ObjectRef]) -> list[Masks]:
     return [load(ref) for ref in refs]
 
 
+def stored_masks(objects: Objects, refs: tuple[ObjectRef, ...]) -> Masks:
+    if (masks := objects.cached(refs)) is None:
+        masks = union(load_masks(objects, refs))
+        objects.remember(refs, masks, 4 * sum(ref.bytes for ref in refs))
+    return cast(Masks, masks)
+
+
 def encode_masks(masks: Masks) -> bytes:
     bitmaps = [mask.serialize() for mask in masks.values()]
     return encode_arrow(pl.DataFrame({"path": list(masks), "positions": bitmaps}))
@@ -59,6 +69,19 @@ def decode_masks(data: bytes, path: str) -> Masks:
         return {name: FrozenBitMap.deserialize(mask) for name, mask in rows}
     except (ValueError, TypeError, LookupError, OSError, pa.ArrowException):
         raise CorruptionError(f"{path} is not a mask object") from None
+
+
+def masks_to_json(masks: Masks) -> dict[str, str]:
+    return {path: b64encode(mask.serialize()).decode() for path, mask in masks.items()}
+
+
+def masks_from_json(body: dict[str, str]) -> Masks:
+    return {path: FrozenBitMap.deserialize(b64decode(text)) for path, text in body.items()}
+
+
+def fits_in_commit(masks: Masks) -> bool:
+    """Then a small write needs no object for its masks."""
+    return sum(_ROWS_PER_PATH + len(mask) for mask in masks.values()) <= _ROWS_IN_COMMIT
 
 
 def restack(

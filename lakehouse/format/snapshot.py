@@ -11,7 +11,14 @@ from lakehouse.errors import CorruptionError
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.definition import Definition
 from lakehouse.format.fileset import FileSet
-from lakehouse.format.masks import NO_ROWS, Masks, load_masks, union
+from lakehouse.format.masks import (
+    NO_ROWS,
+    Masks,
+    masks_from_json,
+    masks_to_json,
+    stored_masks,
+    union,
+)
 from lakehouse.format.objects import ObjectRef, Objects
 from timeline import Instant
 
@@ -58,7 +65,7 @@ class Snapshot:
     @cached_property
     def masks(self) -> Masks:
         """May also name files that are gone."""
-        return union([*load_masks(self.objects, self.mask_objects), self.fresh_masks])
+        return union([stored_masks(self.objects, self.mask_objects), self.fresh_masks])
 
     @cached_property
     def pending(self) -> list[DataFile]:
@@ -86,7 +93,7 @@ class Snapshot:
     def object_paths(self) -> set[str]:
         """Every file outside the timeline that this version needs."""
         refs = [*self.mask_objects, *filter(None, [self.files.checkpoint])]
-        return {*self.files.frame("path").to_series(), *(ref.path for ref in refs)}
+        return {*self.files.column("path"), *(ref.path for ref in refs)}
 
     def with_runs(self, runs: Sequence[Run]) -> "Snapshot":
         """With `runs` pending, in order, after all that is here."""
@@ -128,6 +135,7 @@ class Snapshot:
             "definition": self.definition.json,
             "files": self.files.to_json(),
             "masks": [vars(ref) for ref in self.mask_objects],
+            "recent_masks": masks_to_json(self.fresh_masks),
             **{name: getattr(self, name) for name in _COUNTERS},
             "batches": {name: list(batch) for name, batch in self.batches.items()},
             "savepoints": self.savepoints,
@@ -145,10 +153,11 @@ class Snapshot:
                 like.definition if like and same else Definition.from_json(state["definition"]),
                 FileSet.from_json(objects, state["files"]),
                 tuple(ObjectRef(**ref) for ref in state["masks"]),
+                masks_from_json(state["recent_masks"]),
                 batches={name: Batch(*batch) for name, batch in state["batches"].items()},
                 savepoints=dict(state["savepoints"]),
                 published=dict(state["published"]),
                 **{name: state[name] for name in _COUNTERS},
             )
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise CorruptionError(f"commit {instant.version} is malformed: {error!r}") from None

@@ -25,9 +25,12 @@ def takes_text_from_footer(rows: pl.DataFrame) -> bool:
 
 
 def statistics_of(
-    rows: pl.DataFrame, definition: Definition, first: str | None, last: str | None
+    rows: pl.DataFrame, definition: Definition, first: str | None, last: str | None, lasting: bool
 ) -> Statistics:
-    """In a large file, text columns have no bounds until `fill_from_footer`."""
+    """In a large file, text columns have no bounds until `fill_from_footer`.
+
+    Nor have they in a file that will not last, unless they partition it.
+    """
     schema = definition.schema
     lead, from_footer = definition.key[0], takes_text_from_footer(rows)
     stats = {str(schema[lead].id): [first, last, 0]}
@@ -39,7 +42,7 @@ def statistics_of(
             and (position < _COLUMNS_WITH_STATISTICS or name in wanted)
         ):
             values = rows.get_column(name)
-            later = from_footer and values.dtype == pl.String
+            later = values.dtype == pl.String and (from_footer or not (lasting or name in wanted))
             bounds = (None, None) if later else _extremes(values, schema[name])
             stats[str(schema[name].id)] = [*bounds, values.null_count()]
     return stats

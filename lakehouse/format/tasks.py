@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 import polars as pl
@@ -34,6 +35,15 @@ def in_parallel(call: Callable[[T], R], items: Iterable[T], workers: int = CORES
         return [call(item) for item in items]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(call, items))
+
+
+@contextmanager
+def meanwhile(call: Callable[[], object]) -> Iterator[None]:
+    """Runs `call` on another thread during the block, and raises what it raised."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(call)
+        yield
+        running.result()
 
 
 def run_tasks(

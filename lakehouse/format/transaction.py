@@ -16,7 +16,7 @@ from lakehouse.format import names
 from lakehouse.format.cutting import write_files
 from lakehouse.format.datafile import DataFile, checksum
 from lakehouse.format.fileset import FileSet
-from lakehouse.format.masks import encode_masks, restack
+from lakehouse.format.masks import Masks, encode_masks, fits_in_commit, restack
 from lakehouse.format.objects import ObjectRef
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
@@ -137,8 +137,12 @@ class Transaction:
         if any(file.content for file in files.added):
             files = replace(files, added=tuple(self.write(files.added)))
         refs = list(draft.mask_objects)
-        if draft.fresh_masks or (refs and _shrank(snapshot, files)):
-            refs, top = restack(objects, draft.mask_objects, draft.fresh_masks, files.__contains__)
+        fresh: Masks = {path: dead for path, dead in draft.fresh_masks.items() if path in files}
+        spills = not fits_in_commit(fresh)
+        if spills or (refs and _shrank(snapshot, files)):
+            refs, top = restack(
+                objects, draft.mask_objects, fresh if spills else {}, files.__contains__
+            )
             if top:
                 refs.append(self.write_object(names.MASKS, encode_masks(top)))
                 objects.remember(refs[-1].path, top, 4 * refs[-1].bytes)
@@ -151,7 +155,7 @@ class Transaction:
             version=version,
             files=files,
             mask_objects=tuple(refs),
-            fresh_masks={},
+            fresh_masks={} if spills else fresh,
             rows_version=snapshot.rows_version if proposal.keeps_entries else version,
         )
 

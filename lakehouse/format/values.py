@@ -15,7 +15,10 @@ Text = str | None
 
 def physical(values: pl.Series) -> pl.Series:
     """Times as integers: Python's own lack nanoseconds and end with the year 9999."""
-    return values.to_physical() if values.dtype.is_temporal() else values
+    dtype = values.dtype
+    return (
+        values.cast(pl.Int32 if dtype == pl.Date else pl.Int64) if dtype.is_temporal() else values
+    )
 
 
 def to_text(value: Any) -> Text:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 from lakehouse.errors import CorruptionError
 from lakehouse.format.datafile import DELETED_AT, DataFile
 from lakehouse.format.keys import Flags, Indices
-from lakehouse.format.masks import NO_ROWS, Masks, bitmap, positions_of
+from lakehouse.format.masks import Masks, bitmap, positions_of
 from lakehouse.format.schema import PRIVATE, Column, Stored
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.fetching import fetch_columns
@@ -44,21 +44,26 @@ class FileScan:
 
     def masks_of(self, rows: Indices) -> Masks:
         rows = np.sort(rows)
-        cuts = np.searchsorted(rows, self.starts)
         return {
-            self.files[i].path: bitmap(rows[cuts[i] : cuts[i + 1]] - self.starts[i])
-            for i in np.flatnonzero(np.diff(cuts)).tolist()
+            self.files[i].path: bitmap(rows[at] - self.starts[i]) for i, at in self._spans(rows)
         }
 
     def is_live(self, rows: Indices) -> Flags:
-        """For a few rows, cheaper than applying the masks in the scan."""
-        hits, masks = self.masks_of(rows), self.snapshot.masks
-        dead = [
-            positions_of(both) + start
-            for file, start in zip(self.files, self.starts, strict=False)
-            if file.path in hits and (both := hits[file.path] & masks.get(file.path, NO_ROWS))
-        ]
-        return ~np.isin(rows, np.concatenate(dead)) if dead else np.ones(len(rows), dtype=bool)
+        """For a few distinct rows, cheaper than applying the masks in the scan."""
+        masks, live = self.snapshot.masks, np.ones(len(rows), dtype=bool)
+        order = rows.argsort()
+        ordered = rows[order]
+        for index, span in self._spans(ordered):
+            if mask := masks.get(self.files[index].path):
+                positions = ordered[span] - self.starts[index]
+                if dead := bitmap(positions) & mask:
+                    live[order[span][positions.searchsorted(positions_of(dead))]] = False
+        return live
+
+    def _spans(self, sorted_rows: Indices) -> Iterator[tuple[int, slice]]:
+        """Each file that has some of the rows, and which of them."""
+        cuts = sorted_rows.searchsorted(self.starts).tolist()
+        return ((i, slice(*ends)) for i, ends in enumerate(pairwise(cuts)) if ends[0] < ends[1])
 
     def lazy(
         self, names: Sequence[str], filters: Sequence[pl.Expr] = (), only: Masks | None = None
@@ -81,6 +86,19 @@ class FileScan:
         for each in filters:
             rows = rows.filter(each)
         return project(rows, names)
+
+    def read(self, names: Sequence[str], filters: Sequence[pl.Expr] = ()) -> pl.DataFrame:
+        """`lazy`, collected. Rows that are in memory just as wanted take no query."""
+        layout, masks = self.snapshot.definition.schema.layout, self.snapshot.masks
+        ready = [
+            file.content.rows[[name for name in names if name != ROW]]
+            for file in self.files
+            if file.content and file.layout == layout and file.path not in masks
+        ]
+        if filters or not ready or len(ready) < len(self.files):
+            return self.lazy(names, filters).collect()
+        rows = pl.concat(ready)
+        return rows.hstack([pl.Series(ROW, np.arange(rows.height))])[list(names)]
 
     def _groups(
         self, columns: list[Column], only: Masks | None

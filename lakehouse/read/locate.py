@@ -7,27 +7,17 @@ import numpy as np
 import polars as pl
 
 from lakehouse.format.datafile import ROW_GROUP_ROWS, DataFile
-from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags, Indices, search
-from lakehouse.format.schema import PRIVATE
+from lakehouse.format.keys import Flags, Indices, gather, search
 from lakehouse.format.snapshot import Snapshot
-from lakehouse.format.tasks import pack
 from lakehouse.read.filescan import ROW, FileScan
-
-_KEY_INDEX = f"{PRIVATE}key"
-_HASH = f"{PRIVATE}hash"
-_TEXT = (pl.String, pl.Binary)
-_ROWS_PER_READ = 2_000_000
-_SEARCH_ADVANTAGE = 6  # One binary search costs about as much as hashing this many keys.
-_FEW_KEYS = 256  # Fewer than one for this many rows.
-_SMALL_FILE_ROWS = 16_384  # Below this, a call for each file costs more than its rows.
+from lakehouse.read.keycache import KeyCache
+from lakehouse.read.keyindex import KeyIndex, Wanted
 
 
 @dataclass(frozen=True)
 class Candidate:
     file: DataFile
-    keys: slice | Indices  # Which of the keys it may hold.
-    count: int
+    keys: Indices  # Which of the keys it may hold.
 
 
 @dataclass(frozen=True)
@@ -46,17 +36,18 @@ class Found:
 
 
 def candidates(
-    snapshot: Snapshot, keys: pl.DataFrame, among: pl.Series | None = None
+    snapshot: Snapshot, keys: pl.DataFrame, among: Flags | None = None
 ) -> list[Candidate]:
     """The files that may hold some of `keys`, which are sorted and distinct."""
     definition = snapshot.definition
     low, high, _ = snapshot.files.statistics(definition.schema[definition.key[0]])
     lead = keys[:, :1]
     first, end = search(lead, low.to_frame(), "left"), search(lead, high.to_frame(), "right")
-    chosen = end > first if among is None else (end > first) & among.to_numpy()
-    files = snapshot.files.select(pl.Series(chosen))
+    chosen = end > first if among is None else (end > first) & among
+    files = snapshot.files.select(chosen)
     spans = zip(files, first[chosen].tolist(), end[chosen].tolist(), strict=True)
-    found = [Candidate(file, slice(start, stop), stop - start) for file, start, stop in spans]
+    indices = np.arange(keys.height)
+    found = [Candidate(file, indices[start:stop]) for file, start, stop in spans]
     return list(_by_tablet(snapshot, keys, found))
 
 
@@ -76,11 +67,10 @@ def _by_tablet(
             continue
         segments = each.file.tablet.split("/")
         if (group := groups.get("/".join(segments[depth] for depth in depths))) is not None:
-            assert isinstance(each.keys, slice)
             indices = group.to_numpy().astype(np.int64)
-            indices = indices[slice(*np.searchsorted(indices, [each.keys.start, each.keys.stop]))]
+            indices = indices[slice(*indices.searchsorted([each.keys[0], each.keys[-1] + 1]))]
             if len(indices):
-                yield Candidate(each.file, indices, len(indices))
+                yield Candidate(each.file, indices)
 
 
 def key_filters(keys: pl.DataFrame) -> list[pl.Expr]:
@@ -95,140 +85,83 @@ def rows_of_keys(scan: FileScan, names: Sequence[str], keys: pl.DataFrame) -> pl
     return rows.select(names)
 
 
-def locate(snapshot: Snapshot, keys: pl.DataFrame, among: pl.Series | None = None) -> Found:
+def locate(snapshot: Snapshot, keys: pl.DataFrame, among: Flags | None = None) -> Found:
     """`keys` are sorted and distinct. `among` has a flag for each file."""
-    definition = snapshot.definition
     places = candidates(snapshot, keys, among)
-    scan = FileScan(snapshot, [each.file for each in places])
-    finder = _Finder(scan, keys)
-    for batch in pack(enumerate(places), lambda each: each[1].file.rows, _ROWS_PER_READ):
-        finder.find(dict(batch))
-    rows, indices = (
-        np.concatenate([np.empty(0, np.int64), *part]) for part in (finder.rows, finder.indices)
-    )
-    ordering = [
-        pl.concat(
-            [
-                pl.Series(name, dtype=definition.schema[name].dtype),
-                *(v[name] for v in finder.values),
-            ]
-        )
-        for name in definition.ordering
-    ]
-    if (live := scan.is_live(rows)).all():
-        return Found(scan, rows, indices, ordering)
-    return Found(scan, rows[live], indices[live], [each.filter(live) for each in ordering])
-
-
-def remember_written(snapshot: Snapshot, files: Sequence[DataFile]) -> None:
-    """Keeps the entries of files just committed, which the next write is likely to search."""
-    definition = snapshot.definition
-    # Text would keep the caller's buffers alive, and lies scattered in them.
-    if all(definition.schema[name].dtype not in _TEXT for name in definition.entry_columns):
-        for file in files:
-            if file.content and file.rows > 1 and not snapshot.pending:
-                # Rejoined, which copies: the rows may be a view of an array that the caller reuses.
-                rows = file.content.rows[definition.entry_columns]
-                entries = rows[:1].vstack(rows[1:]).rechunk()
-                _remember(snapshot, file, _searchable(entries, snapshot))
-
-
-def _searchable(entries: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
-    """Searching several columns would encode all of them each time, so they get a hash."""
-    key = list(snapshot.definition.key)
-    return entries.hstack([entries[key].hash_rows().alias(_HASH)]) if len(key) > 1 else entries
-
-
-def _shape(definition: Definition) -> str:
-    return repr([(name, definition.schema[name].dtype) for name in definition.entry_columns])
-
-
-def _remember(snapshot: Snapshot, file: DataFile, entries: pl.DataFrame) -> None:
-    views = 16 * entries.height * sum(dtype in _TEXT for dtype in entries.dtypes)
-    key = (file.path, _shape(snapshot.definition))
-    snapshot.objects.remember(key, entries, entries.estimated_size() + views)
+    finder = _Finder(snapshot, places, keys)
+    held, absent = KeyCache(snapshot).held([each.file for each in places])
+    for index, files in held:
+        finder.search(index, files)
+    sparse = [file for file in absent if finder.skips_row_groups(file)]
+    finder.filter_in_scan(sparse)
+    for index, files in KeyCache(snapshot).load(
+        [f for f in absent if not finder.skips_row_groups(f)]
+    ):
+        finder.search(index, files)
+    return finder.found()
 
 
 class _Finder:
-    """Collects matches, dead ones too, each file in the way that is cheapest for it."""
+    """Collects matches, dead ones too."""
 
-    def __init__(self, scan: FileScan, keys: pl.DataFrame) -> None:
-        self.scan, self.keys = scan, keys
-        self.snapshot = scan.snapshot
-        self.columns = self.snapshot.definition.entry_columns
-        self.rows: list[Indices] = []
-        self.indices: list[Indices] = []
-        self.values: list[pl.DataFrame] = []
+    def __init__(self, snapshot: Snapshot, places: list[Candidate], keys: pl.DataFrame) -> None:
+        self._scan = FileScan(snapshot, [each.file for each in places])
+        self._definition = snapshot.definition
+        self._wanted = Wanted(keys)
+        self._may_hold = {each.file.path: each.keys for each in places}
+        self._starts = dict(zip(self._may_hold, self._scan.starts.tolist(), strict=False))
+        self._rows: list[Indices] = [np.empty(0, np.int64)]
+        self._keys: list[Indices] = [np.empty(0, np.int64)]
+        schema = self._definition.schema
+        self._ordering = [pl.Series(n, dtype=schema[n].dtype) for n in self._definition.ordering]
 
-    def find(self, places: dict[int, Candidate]) -> None:
-        objects, shape = self.snapshot.objects, _shape(self.snapshot.definition)
-        entries = {i: objects.cached((each.file.path, shape)) for i, each in places.items()}
-        absent = [i for i, frame in entries.items() if frame is None]
-        sparse = [i for i in absent if self._filters_in_scan(places[i])]
-        if sparse:
-            part = self._part(sparse)
-            self._join(sparse, part.lazy([*self.columns, ROW], key_filters(self.keys)))
-        whole = sorted({*absent} - {*sparse})
-        if whole:
-            read = self._part(whole).lazy(self.columns).collect()
-            for i, start in zip(whole, self._part(whole).starts.tolist(), strict=False):
-                file = places[i].file
-                entries[i] = frame = _searchable(
-                    read.slice(start, file.rows).rechunk(), self.snapshot
-                )
-                if file.content is None:
-                    _remember(self.snapshot, file, frame)
-        hashed = []
-        for i, frame in entries.items():
-            if frame is not None:
-                rows = places[i].file.rows
-                large = rows >= max(_SMALL_FILE_ROWS, places[i].count * _SEARCH_ADVANTAGE)
-                if large and _HASH not in frame:
-                    self._search(i, frame, places[i])
-                else:
-                    hashed.append(i)
-        if hashed:
-            frames = pl.concat([entries[i] for i in hashed], rechunk=False)
-            frames = frames.with_row_index(ROW)
-            if _HASH in frames:
-                frames = frames.filter(frames[_HASH].is_in(self.keys.hash_rows().implode()))
-            self._join(hashed, frames.lazy())
+    def skips_row_groups(self, file: DataFile) -> bool:
+        return 4 * len(self._may_hold[file.path]) * ROW_GROUP_ROWS < file.rows
 
-    def _filters_in_scan(self, place: Candidate) -> bool:
-        """That skips row groups and holds nothing, but leaves nothing for the next search."""
-        objects, file = self.snapshot.objects, place.file
-        if 4 * place.count * ROW_GROUP_ROWS < file.rows:
-            return True
-        # Many handles read once, so for few keys a file is loaded only when it is wanted again.
-        first_time = not objects.cached((file.path, "searched"))
-        objects.remember((file.path, "searched"), True, 0)
-        return first_time and place.count * _FEW_KEYS < file.rows
+    def search(self, index: KeyIndex, files: Sequence[DataFile]) -> None:
+        """`files` are those of the index that count."""
+        alone = len(files) == 1
+        among = self._may_hold[files[0].path] if alone else np.arange(self._wanted.keys.height)
+        rows, keys = index.find(self._wanted, among)
+        if len(rows):
+            self._add(files, [index.starts[file.path] for file in files], rows, keys, index.entries)
 
-    def _part(self, indices: list[int]) -> FileScan:
-        return FileScan(self.snapshot.unmasked(), [self.scan.files[i] for i in indices])
+    def filter_in_scan(self, files: Sequence[DataFile]) -> None:
+        """Reads little and holds nothing, but leaves nothing for the next search."""
+        if not files:
+            return
+        keys, scan = self._wanted.keys, FileScan(self._scan.snapshot.unmasked(), files)
+        entries = scan.lazy([*self._definition.entry_columns, ROW], key_filters(keys)).collect()
+        at = np.minimum(search(keys, entries[keys.columns], "left"), keys.height - 1)
+        same = np.logical_and.reduce([(c == entries[c.name]).to_numpy() for c in gather(keys, at)])
+        rows = entries[ROW].to_numpy()[same]
+        self._add(files, scan.starts[:-1].tolist(), rows, at[same], entries, np.flatnonzero(same))
 
-    def _search(self, index: int, entries: pl.DataFrame, place: Candidate) -> None:
-        wanted, stored = self.keys[place.keys], entries[self.keys.columns]
-        at = np.minimum(search(stored, wanted, "left"), entries.height - 1)
-        nearest = entries[at]
-        same = np.logical_and.reduce([(nearest[key.name] == key).to_numpy() for key in wanted])
-        hits = np.flatnonzero(same)
-        self.rows.append(at[hits] + self.scan.starts[index])
-        keys = place.keys
-        self.indices.append(hits + keys.start if isinstance(keys, slice) else keys[hits])
-        self._keep_values(nearest, hits)
+    def _add(
+        self,
+        files: Sequence[DataFile],
+        starts: list[int],
+        rows: Indices,
+        keys: Indices,
+        entries: pl.DataFrame,
+        at: Indices | None = None,
+    ) -> None:
+        """`rows` count on from each file's start. Their entries are `at`, or at the rows."""
+        at = rows if at is None else at
+        first = np.array(starts)
+        owner = np.maximum(first.searchsorted(rows, "right") - 1, 0)
+        positions = rows - first[owner]
+        counts = (positions >= 0) & (positions < np.array([file.rows for file in files])[owner])
+        shift = np.array([self._starts[file.path] for file in files])
+        self._rows.append((positions + shift[owner])[counts])
+        self._keys.append(keys[counts])
+        chosen = pl.Series(at[counts].astype(np.uint32))
+        for values in self._ordering:
+            values.append(entries.get_column(values.name)[chosen])
 
-    def _join(self, indices: list[int], entries: pl.LazyFrame) -> None:
-        """`entries` number the rows of the files at `indices`."""
-        keys = self.keys.with_row_index(_KEY_INDEX).lazy()
-        matches = entries.join(keys, on=self.keys.columns).collect()
-        part, rows = self._part(indices), matches[ROW].to_numpy().astype(np.int64)
-        shift = self.scan.starts[indices] - part.starts[:-1]
-        self.rows.append(rows + shift[part.file_of(rows)])
-        self.indices.append(matches[_KEY_INDEX].to_numpy().astype(np.int64))
-        self._keep_values(matches, slice(None))
-
-    def _keep_values(self, entries: pl.DataFrame, hits: Indices | slice) -> None:
-        # Not the keys: gathered text would keep every file's key column in memory.
-        if ordering := self.snapshot.definition.ordering:
-            self.values.append(entries[ordering][hits])
+    def found(self) -> Found:
+        rows, keys = np.concatenate(self._rows), np.concatenate(self._keys)
+        if (live := self._scan.is_live(rows)).all():
+            return Found(self._scan, rows, keys, self._ordering)
+        ordering = [each.filter(pl.Series(live)) for each in self._ordering]
+        return Found(self._scan, rows[live], keys[live], ordering)

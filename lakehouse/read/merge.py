@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags, Indices, sort_by_key, starts_of_keys, take
+from lakehouse.format.keys import Flags, Indices, numbers, sort_by_key, starts_of_keys, take
 from lakehouse.format.schema import PRIVATE
 
 DIRECT = f"{PRIVATE}direct"
 DELETE = f"{PRIVATE}delete"
+
+_FEW_ENTRIES = 2048
 
 
 def applies(starts: Flags, direct: Flags, rank: Indices) -> Flags:
@@ -43,6 +45,8 @@ def ranks(columns: Sequence[pl.Series], height: int) -> Indices:
     if len(columns) > 1:
         each = pl.DataFrame({str(i): ranks([column], height) for i, column in enumerate(columns)})
         return np.where(each.max_horizontal() > 0, ranks([each.to_struct()], height), 0)
+    if height < _FEW_ENTRIES and (values := numbers(columns[0].to_frame())) is not None:
+        return np.unique(values, return_inverse=True)[1] + 1
     return columns[0].rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import reduce
 from math import prod
 
 import polars as pl
@@ -35,7 +35,7 @@ def prune(snapshot: Snapshot, filters: Sequence[pl.Expr]) -> tuple[pl.Series, pl
 
     `filters` are as Polars pushes them down: typed, and row by row.
     """
-    keep = snapshot.files.frame("kind").to_series() != "deletes"
+    keep = snapshot.files.column("kind") != "deletes"
     nodes = [node for node in map(Node.of, filters) if node]
     if not nodes or keep.is_empty():
         return keep, None
@@ -91,7 +91,7 @@ def _in_buckets(snapshot: Snapshot, fixed: dict[str, pl.Series]) -> pl.Series:
     for depth, level in zip(depths, buckets.levels, strict=True):
         if (rows := _combinations(fixed, level.columns)) is not None:
             folders = level.folders(level.assign(rows).unique(), definition.schema)
-            tablets = snapshot.files.frame("tablet").to_series()
+            tablets = snapshot.files.column("tablet")
             keep = tablets.str.split("/").list.get(depth).is_in(folders) & keep
     return keep
 
@@ -101,8 +101,8 @@ class _Pruner:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.schema = schema = snapshot.definition.schema
-        self.rows = snapshot.files.frame("rows").to_series()
-        self.statistics = cache(lambda name: snapshot.files.statistics(schema[name]))
+        self.rows = snapshot.files.column("rows")
+        self.statistics = lambda name: snapshot.files.statistics(schema[name])
 
     def may_pass(self, node: Node, negated: bool = False, depth: int = 0) -> pl.Series:
         if depth > _DEEPEST:

@@ -60,7 +60,7 @@ def plan_files(snapshot: Snapshot, filters: Sequence[pl.Expr] = ()) -> FileScan:
     if snapshot.pending and files:
         # A stored row can only lose to a pending one, but a pending one to a row in any file.
         narrow = filters and all(file.sequence <= snapshot.settled_through for file in files)
-        snapshot = settle(snapshot, keys, keep if narrow else None)
+        snapshot = settle(snapshot, keys, keep.to_numpy() if narrow else None)
         files = [file for file in files if file.path in snapshot.files]
     return FileScan(snapshot, sorted(files, key=lambda file: file.layout))
 

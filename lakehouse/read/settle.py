@@ -10,11 +10,12 @@ import polars as pl
 
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import KeyRange, sort_order, starts_of_keys, take
+from lakehouse.format.keys import Flags, KeyRange, sort_order, starts_of_keys, take
 from lakehouse.format.masks import Masks, union
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.values import from_text
 from lakehouse.read.filescan import ROW, FileScan
+from lakehouse.read.keycache import KeyCache
 from lakehouse.read.keyranges import files_in, split_range
 from lakehouse.read.locate import locate, rows_of_keys
 from lakehouse.read.merge import applies, lacks_precombine, last_of_each_key, ranks
@@ -24,12 +25,13 @@ ENTRIES_PER_STEP = 2_000_000
 STORED_PER_PENDING = 256
 _ROWS_PER_REQUEST = 4096  # Each of many remote files counts for at least this many.
 _FEW_FILES = 8
+_MOST_FILES_HELD = 64  # Searching more would take longer than the rest of a small write.
 
 _settled: WeakKeyDictionary[Snapshot, Snapshot] = WeakKeyDictionary()
 
 
 def settle(
-    snapshot: Snapshot, keys: pl.DataFrame | None = None, among: pl.Series | None = None
+    snapshot: Snapshot, keys: pl.DataFrame | None = None, among: Flags | None = None
 ) -> Snapshot:
     """A snapshot with the same rows and no pending log.
 
@@ -42,25 +44,25 @@ def settle(
     if snapshot in _settled:
         return _settled[snapshot]
     definition = snapshot.definition
-    stored = _overlapped(snapshot) if among is None else _overlapped(snapshot) & among
+    stored = _settled_files(snapshot) & (True if among is None else among)
     names = [*definition.entry_columns, ROW]
     parts: list[Masks] = []
     touched = list(pending)
 
-    def decide(scan: FileScan, entries: pl.LazyFrame) -> None:
-        masks, files = _losers(scan, entries.collect(), stored)
+    def decide(scan: FileScan, entries: pl.DataFrame) -> None:
+        masks, files = _losers(scan, entries, stored)
         parts.append(masks)
         touched.extend(files)
 
     if keys is not None:
         scan = FileScan(snapshot, pending)
-        decide(scan, rows_of_keys(scan, names, keys))
-    elif stored.any() or not _stand_apart(definition, pending):
+        decide(scan, rows_of_keys(scan, names, keys).collect())
+    elif not _stand_apart(definition, pending) or (stored & _overlapped(snapshot)).any():
         rows = sum(file.rows for file in pending)
         steps = ceil(rows / ENTRIES_PER_STEP)
         for step in split_range(snapshot, pending, KeyRange(), steps, rows):
             scan = FileScan(snapshot, files_in(definition, pending, step))
-            decide(scan, scan.lazy(names, step.filters(definition.key_types)))
+            decide(scan, scan.read(names, step.filters(definition.key_types)))
     result = snapshot.with_masks(union(parts), touched).marked_settled()
     if keys is None and among is None:
         _settled[snapshot] = result
@@ -68,15 +70,27 @@ def settle(
 
 
 def is_cheap_to_settle(snapshot: Snapshot) -> bool:
+    """Whether that reads few stored keys beside the pending ones. Keys in memory are free."""
     budget = STORED_PER_PENDING * sum(file.rows for file in snapshot.pending)
-    rows = snapshot.files.frame("rows").to_series()
-    if snapshot.objects.storage.remote and len(rows) > _FEW_FILES:
-        rows = rows.clip(_ROWS_PER_REQUEST)
-    return rows.sum() <= budget or rows.filter(_overlapped(snapshot)).sum() < budget
+    rows = snapshot.files.column("rows").to_numpy()
+    least = _ROWS_PER_REQUEST if snapshot.objects.storage.remote and len(rows) > _FEW_FILES else 0
+    if rows.clip(least).sum() <= budget:
+        return True
+    chosen = _settled_files(snapshot) & _overlapped(snapshot)
+    if rows[chosen].clip(least).sum() < budget:
+        return True
+    if chosen.sum() > _MOST_FILES_HELD:
+        return False
+    _, absent = KeyCache(snapshot).held(snapshot.files.select(chosen))
+    return sum(max(file.rows, least) for file in absent) < budget
 
 
-def _overlapped(snapshot: Snapshot) -> pl.Series:
-    """Flags the settled files within the span of the pending keys."""
+def _settled_files(snapshot: Snapshot) -> Flags:
+    return snapshot.files.column("sequence").to_numpy() <= snapshot.settled_through
+
+
+def _overlapped(snapshot: Snapshot) -> Flags:
+    """Flags the files within the span of the pending keys."""
     definition = snapshot.definition
     lead = definition.schema[definition.key[0]]
     order = definition.comparable_key
@@ -84,8 +98,7 @@ def _overlapped(snapshot: Snapshot) -> pl.Series:
     last = max((file.last_key for file in snapshot.pending), key=order)
     span = from_text([first[0], last[0]], lead.dtype)
     low, high, _ = snapshot.files.statistics(lead)
-    settled = snapshot.files.frame("sequence").to_series() <= snapshot.settled_through
-    return settled & (high >= span[:1]) & (low <= span[1:])
+    return ((high >= span[:1]) & (low <= span[1:])).to_numpy()
 
 
 def _stand_apart(definition: Definition, pending: Sequence[DataFile]) -> bool:
@@ -102,7 +115,7 @@ def _stand_apart(definition: Definition, pending: Sequence[DataFile]) -> bool:
 
 
 def _losers(
-    scan: FileScan, entries: pl.DataFrame, stored: pl.Series
+    scan: FileScan, entries: pl.DataFrame, stored: Flags
 ) -> tuple[Masks, Sequence[DataFile]]:
     """The masks that `entries`, read from pending files in order, cause; and on which files."""
     if entries.is_empty():

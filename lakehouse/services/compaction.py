@@ -1,6 +1,7 @@
 """Compaction: on request, after each write, and inside a copy-on-write commit."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,7 +10,7 @@ import polars as pl
 from lakehouse.boundary import guarded
 from lakehouse.errors import DefinitionError
 from lakehouse.format.datafile import DELETED_AT
-from lakehouse.format.snapshot import Snapshot
+from lakehouse.format.snapshot import Run, Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import EXPIRE, Proposal, Transaction
 from lakehouse.read.filescan import ROW, FileScan
@@ -24,6 +25,7 @@ from timeline import clock
 log = logging.getLogger("lakehouse")
 
 _ROUNDS = 3  # Split shared logs, rewrite tablets, merge what that left small.
+_SMALL_WRITES_PER_PLAN = 16
 _ALWAYS_FULL_ROWS = 100_000  # Rewriting a table this small is not worth deliberating.
 
 
@@ -64,7 +66,7 @@ def compact(
         if size is not None and not (isinstance(size, int | float) and size >= 0):
             raise DefinitionError(f"a budget is a number of bytes, not {size!r}")
     snapshot = store.latest()
-    small = snapshot.files.frame("rows").to_series().sum() <= _ALWAYS_FULL_ROWS
+    small = snapshot.files.column("rows").sum() <= _ALWAYS_FULL_ROWS
     policy = planning.FULL if full or small else planning.ASKED
     if dry_run:
         draft, expired = _without_tombstones(settle(snapshot), expire_tombstones)
@@ -78,8 +80,11 @@ def compact(
     return CompactionResult(store.known.version, settled, _summaries(jobs), expired)
 
 
-def maintain(store: Store, try_settling: bool) -> None:
-    """Runs after a write, which has committed: so it never fails."""
+def maintain(store: Store, try_settling: bool, added: Sequence[Run] | None) -> None:
+    """Runs after a write, which has committed: so it never fails.
+
+    `added` are the write's runs, if it did nothing but add them.
+    """
     snapshot = store.known
     if not snapshot.definition.properties["auto_compact"]:
         return
@@ -91,9 +96,17 @@ def maintain(store: Store, try_settling: bool) -> None:
                 while merge_pending(store, planning.INLINE.fanout):
                     pass
                 return
+            elif added is not None and _is_too_soon(snapshot, added):
+                return
             _rewrite_rounds(store, planning.INLINE, Resources(), None)
     except Exception as error:
         log.warning("maintenance failed and is left for later; the write is safe: %s", error)
+
+
+def _is_too_soon(snapshot: Snapshot, added: Sequence[Run]) -> bool:
+    """Planning costs more than a small write, so those take turns."""
+    is_small = sum(file.rows for run in added for file in run) < planning.INLINE.min_rows
+    return is_small and snapshot.next_sequence % _SMALL_WRITES_PER_PLAN >= len(added)
 
 
 def copy_on_write(transaction: Transaction, draft: Snapshot, resources: Resources) -> Snapshot:

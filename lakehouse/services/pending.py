@@ -76,7 +76,7 @@ def _only_grew(basis: Snapshot, snapshot: Snapshot) -> bool:
     """Whether masks worked out for `basis` hold for `snapshot`: nothing but logs was added."""
     return (
         (snapshot.restores, snapshot.settled_through) == (basis.restores, basis.settled_through)
-        and snapshot.mask_objects == basis.mask_objects
+        and (snapshot.mask_objects, snapshot.fresh_masks) == (basis.mask_objects, basis.fresh_masks)
         and not basis.files.without(snapshot.files)
     )
 

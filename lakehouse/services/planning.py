@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lakehouse.format import cutting
 from lakehouse.format.datafile import DataFile
-from lakehouse.format.keys import KeyRange, key_frame, search
+from lakehouse.format.keys import Flags, KeyRange, key_frame, search
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.tasks import pack
 from lakehouse.read.filescan import FileScan
@@ -25,6 +25,8 @@ _SMALLEST_TIER_ROWS = 128
 _LARGE_LOG_ROWS = 16_384  # From here a file costs a scan little, so twice as many may gather.
 _FILE_COST_BYTES = 2**20  # Opening a file costs a scan about as much as reading this.
 _KEYS_PER_READ = 2_000_000
+# Up to here, judging every tablet is quicker than a query for those that are due.
+_FEW_TABLETS, _FEW_FILES = 8, 256
 
 
 @dataclass(frozen=True)
@@ -61,40 +63,16 @@ class Job:
 
 def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     """Jobs that share no live row, the most useful for their cost first."""
-    if _is_plainly_tidy(snapshot, policy):
-        return []
     planner = _Planner(snapshot, policy)
-    frame = snapshot.file_frame("kind", "tablet", "sequence", "rows", "memory", "layout")
-    settled = frame["sequence"] <= snapshot.settled_through
-    is_base, rows, dead = pl.col("kind") == "base", pl.col("rows"), pl.col("dead_rows")
-    small = is_base & (pl.col("memory") * (rows - dead) / rows < planner.small_bytes)
-    waste = pl.when(is_base).then(dead).otherwise(rows).sum()
-    typical_base = rows.filter(is_base).median().fill_null(0)
-    outdated = (pl.col("layout") != snapshot.definition.schema.layout).any() & policy.old_layouts
-    tablets = (
-        frame.filter(settled & frame["tablet"].is_not_null())
-        .group_by("tablet")
-        .agg(
-            rows=rows.filter(is_base).sum(),
-            dead=dead.filter(is_base).sum(),
-            due=((waste >= policy.min_rows) & (waste >= policy.waste * typical_base))
-            | ((~is_base).sum() >= policy.fanout)
-            | (small.sum() >= policy.fanout)
-            | outdated,
-        )
-    )
-    due = frame["tablet"].is_in(tablets.filter("due")["tablet"].implode()).fill_null(True)
-    files = sorted(snapshot.files.select(settled & due), key=lambda file: file.tablet or "")
+    settled = snapshot.files.column("sequence").to_numpy() <= snapshot.settled_through
+    tablets = max(snapshot.files.column("tablet").drop_nulls().n_unique(), 1)
+    few = len(settled) <= _FEW_FILES and tablets <= _FEW_TABLETS
+    due = settled if few else settled & _in_due_tablets(snapshot, policy, planner.small_bytes)
+    files = sorted(snapshot.files.select(due), key=lambda file: file.tablet or "")
 
     jobs = list(planner.merge([file for file in files if file.kind == "deletes"]))
     shared = [file for file in files if file.kind == "log" and file.tablet is None]
-    live = sum(map(snapshot.live_rows, shared))
-    count = max(tablets.height, 1)
-    wasteful = live + int(tablets["dead"].sum()) >= policy.waste * int(tablets["rows"].sum())
-    if live and (
-        (wasteful and live > policy.min_rows // 4 * count)
-        or live >= 4 * cutting.ROWS_FOR_OWN_FILE * count
-    ):
+    if _is_split_due(snapshot, policy, sum(map(snapshot.live_rows, shared)), tablets):
         # The tablets wait for the next round, or they would be rewritten twice.
         return [planner.job("split shared logs", shared), *jobs]
     jobs += planner.merge(shared)
@@ -105,16 +83,36 @@ def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     return sorted(jobs, key=lambda job: -job.saving / (job.memory + _FILE_COST_BYTES))
 
 
-def _is_plainly_tidy(snapshot: Snapshot, policy: Policy) -> bool:
-    """Spares most writes to a table of few files the cost of planning."""
-    if snapshot.files.checkpoint or policy != INLINE:
+def _in_due_tablets(snapshot: Snapshot, policy: Policy, small_bytes: float) -> Flags:
+    """Flags the files of no tablet, and of those that may have a job."""
+    frame = snapshot.file_frame("kind", "tablet", "sequence", "rows", "memory", "layout")
+    is_base, rows, dead = pl.col("kind") == "base", pl.col("rows"), pl.col("dead_rows")
+    small = is_base & (pl.col("memory") * (rows - dead) / rows < small_bytes)
+    waste = pl.when(is_base).then(dead).otherwise(rows).sum()
+    typical_base = rows.filter(is_base).median().fill_null(0)
+    outdated = (pl.col("layout") != snapshot.definition.schema.layout).any() & policy.old_layouts
+    tablets = (
+        frame.filter(frame["sequence"] <= snapshot.settled_through)
+        .group_by("tablet")
+        .agg(
+            due=((waste >= policy.min_rows) & (waste >= policy.waste * typical_base))
+            | ((~is_base).sum() >= policy.fanout)
+            | (small.sum() >= policy.fanout)
+            | outdated,
+        )
+    )
+    due = tablets.filter(tablets["due"])["tablet"]
+    return frame["tablet"].is_in(due.implode()).fill_null(True).to_numpy()
+
+
+def _is_split_due(snapshot: Snapshot, policy: Policy, shared_rows: int, tablets: int) -> bool:
+    if shared_rows >= 4 * cutting.ROWS_FOR_OWN_FILE * tablets:
+        return True
+    if shared_rows <= policy.min_rows // 4 * tablets:
         return False
-    files = snapshot.files.added
-    bases = [file for file in files if file.kind == "base"]
-    small = [file for file in files if file.memory < snapshot.definition.target_file_bytes / 2]
-    waste = sum(file.rows for file in files) - sum(map(snapshot.live_rows, bases))
-    least = policy.waste * min((file.rows for file in bases), default=0) / 2
-    return len(small) < policy.fanout and waste < max(policy.min_rows // 4, least)
+    frame = snapshot.file_frame("kind", "rows")
+    bases = frame.filter(frame["kind"] == "base")
+    return shared_rows + int(bases["dead_rows"].sum()) >= policy.waste * int(bases["rows"].sum())
 
 
 def small_files_due(rows: Sequence[int], fanout: float) -> int | None:

@@ -25,6 +25,7 @@ Progress = Callable[[int, int], None]  # Tasks done, tasks in all.
 DEFAULT_MEMORY_BYTES = 2**30
 _COPIES_PER_TASK = 4  # Rows as read, sorted and encoded, and the allocator's slack.
 _REMOTE_TASKS_AHEAD = 1024
+_FEW_FILES = 256  # Quicker to sift in Python than in a query.
 
 
 @dataclass(frozen=True)
@@ -136,12 +137,13 @@ def base_files(
 ) -> dict[str | None, list[DataFile]]:
     bases: dict[str | None, list[DataFile]] = {tablet: [] for tablet in tablets}
     if bases:
-        frame = snapshot.files.frame("kind", "tablet")
-        chosen = (frame["kind"] == "base") & frame["tablet"].is_in(
-            pl.Series(list(bases), dtype=pl.String).implode()
-        )
-        for file in snapshot.files.select(chosen):
-            bases[file.tablet].append(file)
+        files = snapshot.files
+        chosen = (files.column("kind") == "base").to_numpy()
+        if len(chosen) > _FEW_FILES:
+            wanted = pl.Series(list(bases), dtype=pl.String).implode()
+            chosen = chosen & files.column("tablet").is_in(wanted).fill_null(False).to_numpy()
+        for file in files.select(chosen):
+            bases.get(file.tablet, []).append(file)
     return bases
 
 

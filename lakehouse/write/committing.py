@@ -11,7 +11,7 @@ from lakehouse.format.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from lakehouse.format.snapshot import Batch, Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import Proposal, Transaction
-from lakehouse.read.locate import remember_written
+from lakehouse.read.keycache import KeyCache
 from lakehouse.services.compaction import maintain
 from lakehouse.services.rewriting import Resources
 from lakehouse.write.chunked import stage_input
@@ -122,8 +122,10 @@ class Write:
         if self._replayed:
             return WriteResult(snapshot.version, replayed=True)
         if self.transaction.committed and self._edit:
-            remember_written(snapshot, self._edit.files)
-            maintain(self.transaction.store, try_settling=self._raced)
+            if not snapshot.pending:
+                KeyCache(snapshot).keep_written(self._edit.files)
+            added = None if self._edit.erasure else self._edit.runs
+            maintain(self.transaction.store, self._raced, added)
         return self.result(snapshot.version)
 
     def result(self, version: int) -> WriteResult:

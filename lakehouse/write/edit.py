@@ -1,11 +1,10 @@
 """What a write wants to commit, and how that lands on a snapshot."""
 
-import operator
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import polars as pl
 
@@ -16,7 +15,7 @@ from lakehouse.format.definition import Definition
 from lakehouse.format.keys import describe_key
 from lakehouse.format.masks import Masks
 from lakehouse.format.snapshot import Run, Snapshot
-from lakehouse.format.tasks import in_parallel
+from lakehouse.format.tasks import meanwhile
 from lakehouse.format.transaction import Transaction
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.scan import filters_of, plan_files
@@ -55,6 +54,7 @@ class Edit:
     masks: Masks = field(default_factory=dict)  # On `runs`.
     clears: bool = False
     erasure: Erasure | None = None
+    unmet: bool = False  # The runs' keys had no entry in the snapshot that they were staged on.
     rows: int = 0
     skipped: int = 0
     # What the write read, and so what others must not have changed.
@@ -74,7 +74,8 @@ class Edit:
         read = [file for chunk in chunks if chunk.reads for file in chunk.run]
         read += [file for chunk in chunks for file in key_files(definition, chunk.other_keys)]
         rows, skipped = sum(each.rows for each in chunks), sum(each.skipped for each in chunks)
-        return cls(definition, runs, masks, rows=rows, skipped=skipped, read_keys=read)
+        unmet = bool(chunks) and all(each.unmet for each in chunks)
+        return cls(definition, runs, masks, unmet=unmet, rows=rows, skipped=skipped, read_keys=read)
 
     @property
     def files(self) -> list[DataFile]:
@@ -103,13 +104,17 @@ class Edit:
         cow = self.definition.copy_on_write
         # Else a read-optimized scan would see the old rows gone, and the new ones not there yet.
         removes = self.clears or self.erasure is not None
-        if draft.pending and (cow or removes or (eager and is_cheap_to_settle(draft))):
-            steps: list[Callable[[], Any]] = [partial(settle, draft)]
-            if not cow and (
-                large := [f for f in files if f.memory > _OVERLAP_BYTES and f.kind == "log"]
-            ):
-                steps.append(partial(transaction.write, large))  # Encoded while keys are sought.
-            draft = promote(in_parallel(operator.call, steps)[0], files)
+        if self.unmet and eager and not snapshot.pending:
+            draft = promote(draft.marked_settled(), files)
+        elif draft.pending and (cow or removes or (eager and is_cheap_to_settle(draft))):
+            # Logs are encoded and stored while their keys are sought.
+            logs = [
+                file
+                for file in files
+                if not cow and file.kind == "log" and file.memory > _OVERLAP_BYTES
+            ]
+            with meanwhile(partial(transaction.write, logs)) if logs else nullcontext():
+                draft = promote(settle(draft), files)
         return copy_on_write(transaction, draft, resources) if cow else draft
 
 

@@ -44,6 +44,7 @@ def restore(store: Store, to: AsOf) -> WriteResult:
             definition=replace(past.definition, schema=schema, properties=now.properties),
             files=past.files,
             mask_objects=past.mask_objects,
+            fresh_masks=past.fresh_masks,
             settled_through=past.settled_through,
             batches=past.batches,
             restores=snapshot.restores + 1,

@@ -56,6 +56,7 @@ class Staged:
     skipped: int = 0
     reads: bool = False
     other_keys: pl.DataFrame | None = field(default=None, repr=False)
+    unmet: bool = False  # The table has no entry for any of its keys.
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,9 @@ class Stager:
         found = locate(settle(snapshot, entries[key]), entries[key])
         taken = np.sort(found.keys[~found.is_tombstone])
         if not len(taken):
-            return Staged(_cut(snapshot, entries), frame.height, reads=True)
+            return Staged(
+                _cut(snapshot, entries), frame.height, reads=True, unmet=not len(found.rows)
+            )
         existing = entries[key][taken]
         if operation.strict:
             more = f", as do {len(taken) - 1} more" if len(taken) > 1 else ""

@@ -77,7 +77,7 @@ def _shows(store: Store, log: Log, shown: int, snapshot: Snapshot) -> bool:
     """Whether the commits since `shown` changed nothing that the format would see."""
 
     def content(each: Snapshot) -> tuple[object, ...]:
-        return each.files, each.mask_objects, each.definition.schema
+        return each.files, each.mask_objects, each.fresh_masks, each.definition.schema
 
     pinned = shown in snapshot.published.get(log.format, ())
     return pinned and content(store.read(shown)) == content(snapshot)

@@ -1,0 +1,100 @@
+"""The key and precombine columns of some files, held in memory to be searched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lakehouse.format.datafile import DataFile
+from lakehouse.format.keys import Indices, gather, numbers, search
+from lakehouse.format.types import is_text
+
+Codes = NDArray[np.uint64]  # The upper half is from a key's hash, the lower is its position.
+
+_POSITION = np.uint64(2**32 - 1)
+_SEARCH_ADVANTAGE = 6  # One binary search in text costs about as much as hashing this many keys.
+
+
+def _codes(keys: pl.DataFrame) -> Codes:
+    return keys.hash_rows().to_numpy() & ~_POSITION | np.arange(keys.height, dtype=np.uint64)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Sorted, distinct keys, in the forms that a search may need."""
+
+    keys: pl.DataFrame
+
+    @cached_property
+    def numbers(self) -> NDArray[np.integer] | None:
+        return numbers(self.keys)
+
+    @cached_property
+    def codes(self) -> Codes:
+        return _codes(self.keys)
+
+
+class KeyIndex:
+    """Its rows are the entries of its files, end to end, dead ones too."""
+
+    def __init__(self, files: Sequence[DataFile], entries: pl.DataFrame, key: Sequence[str]):
+        starts = accumulate((file.rows for file in files), initial=0)
+        self.starts = dict(zip((file.path for file in files), starts, strict=False))
+        self.entries = entries
+        self._keys = entries[list(key)]
+        self._is_sorted = len(files) == 1 and len(key) == 1
+        self._numbers = numbers(self._keys) if self._is_sorted else None
+        self._searched = False
+
+    @property
+    def size(self) -> float:
+        """Bytes, with the views of text and what a search adds."""
+        per_row = 8 + 16 * sum(
+            is_text(dtype) or dtype == pl.Binary for dtype in self.entries.dtypes
+        )
+        return self.entries.estimated_size() + per_row * self.entries.height
+
+    def find(self, wanted: Wanted, among: Indices) -> tuple[Indices, Indices]:
+        """The rows that have one of the keys at `among`, and which key each has."""
+        if self._numbers is not None and wanted.numbers is not None:
+            values = wanted.numbers[among]
+            rows = self._numbers[:-1].searchsorted(values)
+            same = self._numbers[rows] == values
+            return rows[same], among[same]
+        # Many indexes are searched once, and for those hashing does not pay.
+        once, self._searched = not self._searched, True
+        if once and self._is_sorted and len(among) * _SEARCH_ADVANTAGE < self._keys.height:
+            rows = search(self._keys[:-1], gather(wanted.keys, among), "left")
+        else:
+            rows, among = self._same_hash(np.sort(wanted.codes[among]))
+        if not len(rows):
+            return rows, among
+        pairs = zip(gather(self._keys, rows), gather(wanted.keys, among), strict=True)
+        same = np.logical_and.reduce([(ours == theirs).to_numpy() for ours, theirs in pairs])
+        return rows[same], among[same]
+
+    @cached_property
+    def _sorted_codes(self) -> Codes:
+        codes = _codes(self._keys)
+        codes.sort()
+        return codes
+
+    def _same_hash(self, wanted: Codes) -> tuple[Indices, Indices]:
+        codes = self._sorted_codes
+        at = codes.searchsorted(wanted & ~_POSITION)
+        rows, keys = [], []
+        while len(at):
+            same = (at < len(codes)) & (codes.take(at, mode="clip") ^ wanted <= _POSITION)
+            at, wanted = at[same], wanted[same]
+            rows.append(codes[at])
+            keys.append(wanted)
+            at += 1
+        return _positions(rows), _positions(keys)
+
+
+def _positions(parts: list[Codes]) -> Indices:
+    return (np.concatenate(parts) & _POSITION).astype(np.int64)
