@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from hypothesis.stateful import run_state_machine_as_test as run
 
 import lakehouse as lh
-from lakehouse.format import cutting, fileset
+from lakehouse.format import cutting, fileset, masks
 from lakehouse.read import settle
 from lakehouse.services import compaction, planning
 from lakehouse.write import inputs
@@ -33,7 +33,12 @@ VALUES = st.none() | st.integers(0, 3)
 CELLS = dict.fromkeys(["part", "ts", "seq", "v", "x0", "x1", "x2"], VALUES)
 WHOLE = st.fixed_dictionaries({"id": KEYS, **CELLS})
 ROW = WHOLE | st.fixed_dictionaries({"id": KEYS}, optional=CELLS)
-ROWS = st.lists(WHOLE, min_size=1, max_size=5) | st.lists(ROW, min_size=1, max_size=5)
+NARROW = st.sampled_from([["v"], ["x0"], ["v", "seq"]]).flatmap(
+    lambda names: st.lists(
+        st.fixed_dictionaries({"id": KEYS, **dict.fromkeys(names, VALUES)}), min_size=1, max_size=2
+    )
+)
+ROWS = st.lists(WHOLE, min_size=1, max_size=5) | st.lists(ROW, min_size=1, max_size=5) | NARROW
 SHAPES = st.sampled_from(["dicts", "frame", "stream"])
 PICK = st.integers(0, 1000)
 
@@ -69,6 +74,8 @@ class Tables(RuleBasedStateMachine):
         if tiny:
             self.patch.setattr(cutting, "ROWS_FOR_OWN_FILE", 1)
             self.patch.setattr(fileset, "CHANGES_PER_CHECKPOINT", 2)
+            self.patch.setattr(masks, "_ROWS_IN_COMMIT", 0)
+            self.patch.setattr(compaction, "_SMALL_WRITES_PER_PLAN", 1)
             self.patch.setattr(settle, "ENTRIES_PER_STEP", 3)
             self.patch.setattr(compaction, "_ALWAYS_FULL_ROWS", 0)
         not_null = frozenset(["v"] * strict)

@@ -162,6 +162,9 @@ class FileSet:
         fields = self.frame(*dict.fromkeys(condition.meta.root_names()))
         return self.select(fields.select(condition.fill_null(False)).to_series())
 
+    def named(self, paths: Collection[str]) -> list[DataFile]:
+        return self.select(self.column("path").is_in(list(paths))) if paths else []
+
     def all(self) -> list[DataFile]:
         return self.after(-1) if self._stored is None else self.where(pl.col("rows") > 0)
 

@@ -15,6 +15,7 @@ from lakehouse.errors import CorruptionError
 from lakehouse.format.objects import ObjectRef, Objects, encode_arrow
 
 Masks = Mapping[str, FrozenBitMap]
+Positions = NDArray[np.uint32]
 NO_ROWS = FrozenBitMap()
 
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
@@ -28,7 +29,7 @@ def bitmap(positions: NDArray[Any]) -> FrozenBitMap:
     return FrozenBitMap(array("I", positions.astype(np.uint32).tobytes()))
 
 
-def positions_of(mask: FrozenBitMap) -> NDArray[np.uint32]:
+def positions_of(mask: FrozenBitMap) -> Positions:
     return np.frombuffer(mask.to_array(), dtype=np.uint32)
 
 

@@ -9,6 +9,7 @@ from lakehouse.errors import CorruptionError
 from timeline import clock
 
 MASKS = "_masks"
+PATCHES = "_patches"
 CHECKPOINTS = "_checkpoints"
 DELETES = "_deletes"
 SHARED_LOGS = "logs"  # Delta allows no data files in folders that start with an underscore.

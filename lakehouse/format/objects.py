@@ -21,7 +21,7 @@ _CACHE_BYTES = 384 * 2**20
 
 @dataclass(frozen=True)
 class ObjectRef:
-    """A mask object or a checkpoint."""
+    """A mask object, a patch or a checkpoint."""
 
     path: str
     bytes: int
@@ -70,10 +70,10 @@ class Objects:
             raise CorruptionError(f"{file.path} is damaged: its checksum does not match")
         return data
 
-    def load(self, ref: ObjectRef, decode: Callable[[bytes], T]) -> T:
+    def load(self, ref: ObjectRef, decode: Callable[[bytes], T], memory: int = 0) -> T:
         value: T | None = self.cached(ref.path)
         if value is None:
             data = self.read_checked(ref)
             value = decode(data)
-            self.remember(ref.path, value, 4 * len(data))
+            self.remember(ref.path, value, memory or 4 * len(data))
         return value

@@ -1,8 +1,8 @@
 """A table at one version. A draft of the next version is a snapshot too, partly in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -20,6 +20,8 @@ from lakehouse.format.masks import (
     union,
 )
 from lakehouse.format.objects import ObjectRef, Objects
+from lakehouse.format.patches import Patch, PatchRef, load_patch
+from lakehouse.format.schema import Column
 from timeline import Instant
 
 Run = Sequence[DataFile]  # The files of one batch. No key is in two of them.
@@ -44,6 +46,8 @@ class Snapshot:
     files: FileSet
     mask_objects: tuple[ObjectRef, ...] = ()
     fresh_masks: Masks = field(default_factory=dict)  # Not in an object yet.
+    patch_objects: tuple[PatchRef, ...] = ()  # Each column's oldest first.
+    fresh_patches: Mapping[int, Patch] = field(default_factory=dict)  # By field id.
     settled_through: int = 0  # Files of a later sequence are pending.
     next_sequence: int = 1
     rows_version: int = 0  # The last version that may have changed a row or tombstone.
@@ -90,10 +94,33 @@ class Snapshot:
         counts = pl.col("path").replace_strict(dead, default=0, return_dtype=pl.Int64)
         return self.files.frame("path", *names).with_columns(dead_rows=counts)
 
+    @property
+    def references(self) -> list[ObjectRef]:
+        return [*self.mask_objects, *self.patch_objects, *filter(None, [self.files.checkpoint])]
+
     def object_paths(self) -> set[str]:
         """Every file outside the timeline that this version needs."""
-        refs = [*self.mask_objects, *filter(None, [self.files.checkpoint])]
-        return {*self.files.column("path"), *(ref.path for ref in refs)}
+        return {*self.files.column("path"), *(ref.path for ref in self.references)}
+
+    def patches_of(self, column: int) -> list[Patch]:
+        """Oldest first."""
+        refs = [ref for ref in self.patch_objects if ref.column == column]
+        stored = self.objects.storage.each(partial(load_patch, self.objects), refs) if refs else []
+        return [*stored, *filter(None, [self.fresh_patches.get(column)])]
+
+    def patched(self, beside: "Snapshot | None" = None) -> Masks:
+        """The positions that have a patch here, and may lack it in `beside`."""
+        refs = (ref for ref in self.patch_objects if not beside or ref not in beside.patch_objects)
+        rows = union(load_patch(self.objects, ref).rows for ref in refs)
+        return {path: positions for path, positions in rows.items() if path in self.files}
+
+    def statistics(self, column: Column) -> tuple[pl.Series, ...]:
+        """`FileSet.statistics`, unknown for the files in which the column is patched."""
+        known = self.files.statistics(column)
+        if not (patches := self.patches_of(column.id)):
+            return known
+        stale = self.files.column("path").is_in([path for each in patches for path in each.rows])
+        return tuple(each.zip_with(~stale, each.clear(len(each))) for each in known)
 
     def with_runs(self, runs: Sequence[Run]) -> "Snapshot":
         """With `runs` pending, in order, after all that is here."""
@@ -125,7 +152,8 @@ class Snapshot:
         return replace(self, mask_objects=(), fresh_masks={})
 
     def emptied(self) -> "Snapshot":
-        return replace(self.unmasked(), files=FileSet(self.objects)).marked_settled()
+        bare = replace(self.unmasked(), files=FileSet(self.objects), patch_objects=())
+        return bare.marked_settled()
 
     def marked_settled(self) -> "Snapshot":
         return replace(self, settled_through=self.next_sequence - 1)
@@ -136,6 +164,7 @@ class Snapshot:
             "files": self.files.to_json(),
             "masks": [vars(ref) for ref in self.mask_objects],
             "recent_masks": masks_to_json(self.fresh_masks),
+            "patches": [vars(ref) for ref in self.patch_objects],
             **{name: getattr(self, name) for name in _COUNTERS},
             "batches": {name: list(batch) for name, batch in self.batches.items()},
             "savepoints": self.savepoints,
@@ -154,6 +183,7 @@ class Snapshot:
                 FileSet.from_json(objects, state["files"]),
                 tuple(ObjectRef(**ref) for ref in state["masks"]),
                 masks_from_json(state["recent_masks"]),
+                tuple(PatchRef(**ref) for ref in state["patches"]),
                 batches={name: Batch(*batch) for name, batch in state["batches"].items()},
                 savepoints=dict(state["savepoints"]),
                 published=dict(state["published"]),

@@ -16,6 +16,7 @@ _COLUMNS_WITH_STATISTICS = 32
 _LONGEST_STATISTIC = 32
 # Finding the extremes of text is slow, and the Parquet writer finds them anyway.
 FOOTER_FROM_ROWS = 200_000
+_FEW_ROWS = 2048
 _WHOLE_IN_FOOTER = 48  # Bytes. The writer may have cut and rounded a longer value.
 
 
@@ -29,11 +30,12 @@ def statistics_of(
 ) -> Statistics:
     """In a large file, text columns have no bounds until `fill_from_footer`.
 
-    Nor have they in a file that will not last, unless they partition it.
+    Nor have they in a sizeable file that will not last, unless they partition it.
     """
     schema = definition.schema
     lead, from_footer = definition.key[0], takes_text_from_footer(rows)
     stats = {str(schema[lead].id): [first, last, 0]}
+    hurried = not lasting and rows.height > _FEW_ROWS
     wanted = {*definition.entry_columns, *definition.partitioning.columns}
     for position, name in enumerate(rows.columns):
         if (
@@ -42,7 +44,7 @@ def statistics_of(
             and (position < _COLUMNS_WITH_STATISTICS or name in wanted)
         ):
             values = rows.get_column(name)
-            later = values.dtype == pl.String and (from_footer or not (lasting or name in wanted))
+            later = values.dtype == pl.String and (from_footer or (hurried and name not in wanted))
             bounds = (None, None) if later else _extremes(values, schema[name])
             stats[str(schema[name].id)] = [*bounds, values.null_count()]
     return stats

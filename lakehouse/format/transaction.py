@@ -18,6 +18,7 @@ from lakehouse.format.datafile import DataFile, checksum
 from lakehouse.format.fileset import FileSet
 from lakehouse.format.masks import Masks, encode_masks, fits_in_commit, restack
 from lakehouse.format.objects import ObjectRef
+from lakehouse.format.patches import Patch, PatchRef, encode_patch, restacked
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from timeline import Instant, Missing, TimelineError
@@ -78,8 +79,8 @@ class Transaction:
         self.adopt(files)
         self._borrowed.update(file.path for file in files)
 
-    def write_object(self, folder: str, data: bytes) -> ObjectRef:
-        path = names.new_name(self.store.timeline.table_id, folder, "arrow")
+    def write_object(self, folder: str, data: bytes, suffix: str = "arrow") -> ObjectRef:
+        path = names.new_name(self.store.timeline.table_id, folder, suffix)
         self._unused.add(path)
         self.store.storage.write(path, data)
         return ObjectRef(path, len(data), checksum(data))
@@ -132,36 +133,56 @@ class Transaction:
 
     def _flush(self, snapshot: Snapshot, proposal: Proposal) -> Snapshot:
         """Store all that the draft holds in memory."""
-        draft, objects = proposal.draft, self.store.objects
+        draft = proposal.draft
+        if any(file.content for file in draft.files.added):
+            written = replace(draft.files, added=tuple(self.write(draft.files.added)))
+            draft = replace(draft, files=written)
+        shrank = _shrank(snapshot, draft.files)
+        draft = self._flush_masks(draft, shrank)
+        if draft.fresh_patches or shrank or draft.definition is not snapshot.definition:
+            draft = self._flush_patches(draft)
         files = draft.files
-        if any(file.content for file in files.added):
-            files = replace(files, added=tuple(self.write(files.added)))
-        refs = list(draft.mask_objects)
-        fresh: Masks = {path: dead for path, dead in draft.fresh_masks.items() if path in files}
-        spills = not fits_in_commit(fresh)
-        if spills or (refs and _shrank(snapshot, files)):
-            refs, top = restack(
-                objects, draft.mask_objects, fresh if spills else {}, files.__contains__
-            )
-            if top:
-                refs.append(self.write_object(names.MASKS, encode_masks(top)))
-                objects.remember(refs[-1].path, top, 4 * refs[-1].bytes)
         if files.needs_checkpoint or proposal.checkpoint:
             checkpoint = self.write_object(names.CHECKPOINTS, files.encode_checkpoint())
-            files = FileSet(objects, checkpoint)
+            files = FileSet(draft.objects, checkpoint)
         version = snapshot.version + 1
-        return replace(
-            draft,
-            version=version,
-            files=files,
-            mask_objects=tuple(refs),
-            fresh_masks={} if spills else fresh,
-            rows_version=snapshot.rows_version if proposal.keeps_entries else version,
+        rows_version = snapshot.rows_version if proposal.keeps_entries else version
+        return replace(draft, version=version, files=files, rows_version=rows_version)
+
+    def _flush_masks(self, draft: Snapshot, shrank: bool) -> Snapshot:
+        is_live = draft.files.__contains__
+        fresh: Masks = {path: dead for path, dead in draft.fresh_masks.items() if is_live(path)}
+        spilled, staying = ({}, fresh) if fits_in_commit(fresh) else (fresh, {})
+        refs = list(draft.mask_objects)
+        if spilled or shrank:
+            refs, top = restack(draft.objects, draft.mask_objects, spilled, is_live)
+            if top:
+                refs.append(self.write_object(names.MASKS, encode_masks(top)))
+                draft.objects.remember(refs[-1].path, top, 4 * refs[-1].bytes)
+        return replace(draft, mask_objects=tuple(refs), fresh_masks=staying)
+
+    def _flush_patches(self, draft: Snapshot) -> Snapshot:
+        def stored(item: PatchRef | tuple[int, Patch]) -> PatchRef:
+            if isinstance(item, PatchRef):
+                return item
+            column, patch = item
+            ref = self.write_object(names.PATCHES, encode_patch(patch), "parquet")
+            draft.objects.remember(ref.path, patch, 2 * patch.memory)
+            return PatchRef(**vars(ref), column=column, memory=patch.memory)
+
+        if not (draft.patch_objects or draft.fresh_patches):
+            return draft
+        types = {column.id: column.dtype for column in draft.definition.schema}
+        items = restacked(
+            draft.objects, draft.patch_objects, draft.fresh_patches, types, draft.files.__contains__
         )
+        refs = tuple(draft.objects.storage.each(stored, list(items)))
+        return replace(draft, patch_objects=refs, fresh_patches={})
 
     def _commit(self, previous: Instant, draft: Snapshot, proposal: Proposal) -> bool:
-        refs = [*draft.mask_objects, *filter(None, [draft.files.checkpoint])]
-        named = {*(file.path for file in proposal.draft.files.added), *(ref.path for ref in refs)}
+        named = {file.path for file in proposal.draft.files.added} | {
+            r.path for r in draft.references
+        }
         wrote = self._unused & named
         details: dict[str, Any] = {
             "operation": proposal.operation,
@@ -183,7 +204,8 @@ class Transaction:
 
 
 def _shrank(snapshot: Snapshot, after: FileSet) -> bool:
-    """Whether a settled file left, so that a mask object may have become useless."""
+    """Whether a settled file left, so that a mask object or patch may have become useless."""
     before = snapshot.files
     settled = (file for file in before.added if file.sequence <= snapshot.settled_through)
-    return after.removed != before.removed or any(file.path not in after for file in settled)
+    changed = (after.checkpoint, after.removed) != (before.checkpoint, before.removed)
+    return changed or any(file.path not in after for file in settled)

@@ -8,7 +8,7 @@ from pyroaring import FrozenBitMap
 
 from lakehouse.errors import DefinitionError
 from lakehouse.format.datafile import DataFile
-from lakehouse.format.masks import NO_ROWS, Masks
+from lakehouse.format.masks import NO_ROWS, Masks, union
 from lakehouse.format.schema import CHANGE_TYPE, PRIVATE
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import AsOf, Store
@@ -21,19 +21,19 @@ from lakehouse.read.unstable import deferred, is_harmless, project, shielded
 def live_only_in(
     one: Snapshot, other: Snapshot, names: Sequence[str], tombstones: bool = False
 ) -> list[pl.LazyFrame]:
-    """The entries that are unmasked in `one`, and masked or absent in `other`."""
+    """The live entries of `one` that in `other` are masked, absent or patched otherwise."""
 
     def wanted(files: list[DataFile]) -> list[DataFile]:
         return [file for file in files if tombstones or file.kind != "deletes"]
 
-    died: Masks = {
+    differing: Masks = {
         path: newly
-        for path, dead in other.masks.items()
-        if (newly := _minus(dead, one.masks.get(path, NO_ROWS))) and path in other.files
+        for path, rows in union([other.masks, one.patched(other), other.patched(one)]).items()
+        if (newly := _minus(rows, one.masks.get(path, NO_ROWS))) and path in other.files
     }
     whole = wanted(one.files.without(other.files))
-    shared = wanted(one.files.where(pl.col("path").is_in(list(died)))) if died else []
-    parts = ((whole, None), (shared, died))
+    shared = wanted(one.files.named(differing))
+    parts = ((whole, None), (shared, differing))
     return [FileScan(one, files).lazy(names, only=only) for files, only in parts if files]
 
 

@@ -16,6 +16,7 @@ from lakehouse.format.masks import Masks, bitmap, positions_of
 from lakehouse.format.schema import PRIVATE, Column, Stored
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.fetching import fetch_columns
+from lakehouse.read.overlay import overlay
 from lakehouse.read.unstable import at_rows, from_frames, is_harmless, project, shielded
 
 ROW = f"{PRIVATE}row"  # A row's number in a FileScan: its files' positions, end to end.
@@ -87,18 +88,19 @@ class FileScan:
             rows = rows.filter(each)
         return project(rows, names)
 
-    def read(self, names: Sequence[str], filters: Sequence[pl.Expr] = ()) -> pl.DataFrame:
-        """`lazy`, collected. Rows that are in memory just as wanted take no query."""
+    def entries(self, filters: Sequence[pl.Expr]) -> pl.DataFrame:
+        """The key and precombine columns, and ROW. Files in memory take no query."""
+        names = self.snapshot.definition.entry_columns
         layout, masks = self.snapshot.definition.schema.layout, self.snapshot.masks
         ready = [
-            file.content.rows[[name for name in names if name != ROW]]
+            file.content.rows[names]
             for file in self.files
             if file.content and file.layout == layout and file.path not in masks
         ]
         if filters or not ready or len(ready) < len(self.files):
-            return self.lazy(names, filters).collect()
+            return self.lazy([*names, ROW], filters).collect()
         rows = pl.concat(ready)
-        return rows.hstack([pl.Series(ROW, np.arange(rows.height))])[list(names)]
+        return rows.hstack([pl.Series(ROW, np.arange(rows.height))])
 
     def _groups(
         self, columns: list[Column], only: Masks | None
@@ -160,8 +162,11 @@ class FileScan:
                 column.name
             )
 
-        number = pl.col(ROW).cast(pl.Int64) + int(self.starts[first])
-        return rows.select(*map(current, columns, stored), number if numbered else ROW)
+        rows = rows.select(*map(current, columns, stored), ROW)
+        patched = [overlay(self.snapshot, column, files, pl.col(ROW)) for column in columns]
+        number = [pl.col(ROW).cast(pl.Int64) + int(self.starts[first])] if numbered else []
+        changed = [each for each in (*patched, *number) if each is not None]
+        return rows.with_columns(changed) if changed else rows
 
     def _keep(
         self,

@@ -31,11 +31,7 @@ class KeyCache:
         for file in files:
             index = self._objects.cached(self._objects.cached((file.path, self._shape)))
             groups.setdefault(index, []).append(file)
-        held: list[Indexed] = [
-            (index, sorted(some, key=lambda file, at=index.starts: at[file.path]))
-            for index, some in groups.items()
-            if index
-        ]
+        held: list[Indexed] = [(i, i.in_order(some)) for i, some in groups.items() if i]
         return held, groups.get(None, [])
 
     def load(self, files: Sequence[DataFile]) -> Iterator[Indexed]:

@@ -20,7 +20,8 @@ _SEARCH_ADVANTAGE = 6  # One binary search in text costs about as much as hashin
 
 
 def _codes(keys: pl.DataFrame) -> Codes:
-    return keys.hash_rows().to_numpy() & ~_POSITION | np.arange(keys.height, dtype=np.uint64)
+    hashes: Codes = keys.hash_rows().to_numpy()
+    return hashes & ~_POSITION | np.arange(keys.height, dtype=np.uint64)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class KeyIndex:
             is_text(dtype) or dtype == pl.Binary for dtype in self.entries.dtypes
         )
         return self.entries.estimated_size() + per_row * self.entries.height
+
+    def in_order(self, files: Sequence[DataFile]) -> list[DataFile]:
+        return sorted(files, key=lambda file: self.starts[file.path])
 
     def find(self, wanted: Wanted, among: Indices) -> tuple[Indices, Indices]:
         """The rows that have one of the keys at `among`, and which key each has."""

@@ -8,6 +8,7 @@ import polars as pl
 
 from lakehouse.format.datafile import ROW_GROUP_ROWS, DataFile
 from lakehouse.format.keys import Flags, Indices, gather, search
+from lakehouse.format.patches import Patch
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.keycache import KeyCache
@@ -33,6 +34,12 @@ class Found:
     def is_tombstone(self) -> Flags:
         kinds = np.array([file.kind == "deletes" for file in self.scan.files], dtype=bool)
         return kinds[self.scan.file_of(self.rows)]
+
+    def patch(self, values: pl.Series) -> Patch:
+        """Sets each row that was found to its key's item of `values`."""
+        is_row = ~self.is_tombstone
+        rows, keys = self.rows[is_row], self.keys[is_row]
+        return Patch(self.scan.masks_of(rows), values[keys[rows.argsort()]])
 
 
 def candidates(

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from math import prod
 
 import polars as pl
@@ -102,7 +102,7 @@ class _Pruner:
     def __init__(self, snapshot: Snapshot) -> None:
         self.schema = schema = snapshot.definition.schema
         self.rows = snapshot.files.column("rows")
-        self.statistics = lambda name: snapshot.files.statistics(schema[name])
+        self.statistics = cache(lambda name: snapshot.statistics(schema[name]))
 
     def may_pass(self, node: Node, negated: bool = False, depth: int = 0) -> pl.Series:
         if depth > _DEEPEST:

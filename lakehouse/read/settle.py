@@ -45,7 +45,6 @@ def settle(
         return _settled[snapshot]
     definition = snapshot.definition
     stored = _settled_files(snapshot) & (True if among is None else among)
-    names = [*definition.entry_columns, ROW]
     parts: list[Masks] = []
     touched = list(pending)
 
@@ -56,22 +55,25 @@ def settle(
 
     if keys is not None:
         scan = FileScan(snapshot, pending)
-        decide(scan, rows_of_keys(scan, names, keys).collect())
+        decide(scan, rows_of_keys(scan, [*definition.entry_columns, ROW], keys).collect())
     elif not _stand_apart(definition, pending) or (stored & _overlapped(snapshot)).any():
         rows = sum(file.rows for file in pending)
         steps = ceil(rows / ENTRIES_PER_STEP)
         for step in split_range(snapshot, pending, KeyRange(), steps, rows):
             scan = FileScan(snapshot, files_in(definition, pending, step))
-            decide(scan, scan.read(names, step.filters(definition.key_types)))
+            decide(scan, scan.entries(step.filters(definition.key_types)))
     result = snapshot.with_masks(union(parts), touched).marked_settled()
     if keys is None and among is None:
         _settled[snapshot] = result
     return result
 
 
-def is_cheap_to_settle(snapshot: Snapshot) -> bool:
-    """Whether that reads few stored keys beside the pending ones. Keys in memory are free."""
-    budget = STORED_PER_PENDING * sum(file.rows for file in snapshot.pending)
+def is_cheap_to_settle(snapshot: Snapshot, sought: int = 0) -> bool:
+    """Whether that reads few stored keys beside the pending ones, and others that are `sought`.
+
+    Keys in memory are free.
+    """
+    budget = STORED_PER_PENDING * (sought + sum(file.rows for file in snapshot.pending))
     rows = snapshot.files.column("rows").to_numpy()
     least = _ROWS_PER_REQUEST if snapshot.objects.storage.remote and len(rows) > _FEW_FILES else 0
     if rows.clip(least).sum() <= budget:

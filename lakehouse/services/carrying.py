@@ -1,10 +1,13 @@
 """Lets a compaction that lost a race commit anyway, so that it neither starves nor blocks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pyroaring import FrozenBitMap
 
+from lakehouse.format.keys import sort_by_key
 from lakehouse.format.masks import NO_ROWS, Masks, union
+from lakehouse.format.patches import Patch, merged
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.tasks import pack
 from lakehouse.read.filescan import FileScan
@@ -19,7 +22,8 @@ _KEYS_PER_STEP = 2_000_000
 class Carrier:
     """An output row lives exactly if its input row still does.
 
-    So rows that died since, or that another compaction moved, are masked in the output by key.
+    So rows that died since, or that another compaction moved, are masked in the output by key;
+    and those that were patched since are patched there.
     """
 
     def __init__(self, basis: Snapshot, results: Sequence[Rewritten], started: int) -> None:
@@ -28,6 +32,8 @@ class Carrier:
         self._started = started
         self._carried: Masks = basis.masks  # Input positions that are accounted for.
         self._dead_outputs: Masks = {}
+        self._patched_in = basis  # Its patches are accounted for.
+        self._output_patches: dict[int, Patch] = {}
 
     def onto(self, snapshot: Snapshot) -> Snapshot | None:
         """The draft, or None if the work is of no use any more."""
@@ -44,7 +50,9 @@ class Carrier:
         if not any(file.path in snapshot.files for file in result.inputs):
             return None
         self._carry(snapshot, result)
-        return swap_in(snapshot, result, self._dead_outputs)
+        self._carry_patches(snapshot, result)
+        draft = swap_in(snapshot, result, self._dead_outputs)
+        return replace(draft, fresh_patches=dict(self._output_patches))
 
     def _unopposed(self, snapshot: Snapshot) -> Sequence[Rewritten]:
         """Without the jobs whose base files would overlap ones that appeared meanwhile."""
@@ -79,3 +87,29 @@ class Carrier:
             found = locate(outputs, distinct(keys))
             self._dead_outputs = union([self._dead_outputs, found.scan.masks_of(found.rows)])
         self._carried = union([self._carried, died])
+
+    def _carry_patches(self, snapshot: Snapshot, result: Rewritten) -> None:
+        before, self._patched_in = self._patched_in, snapshot
+        live = {
+            path: moved
+            for path, patched in snapshot.patched(before).items()
+            if (
+                moved := (patched & result.moved.get(path, NO_ROWS))
+                - snapshot.masks.get(path, NO_ROWS)
+            )
+        }
+        if not live:
+            return
+        definition = snapshot.definition
+        ids = {ref.column for ref in snapshot.patch_objects if ref not in before.patch_objects}
+        columns = [column for column in definition.schema if column.id in ids]
+        scan = FileScan(snapshot, snapshot.files.named(live))
+        rows = scan.lazy([*definition.key, *(each.name for each in columns)], only=live).collect()
+        rows = sort_by_key(rows, definition.key)
+        outputs = replace(self._basis, definition=definition).unmasked().narrowed(result.outputs)
+        found = locate(outputs, rows[list(definition.key)])
+        paths = [file.path for file in result.outputs]
+        for column in columns:
+            earlier = filter(None, [self._output_patches.get(column.id)])
+            patches = [*earlier, found.patch(rows[column.name])]
+            self._output_patches[column.id] = merged(patches, paths, column.dtype)

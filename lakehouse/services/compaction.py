@@ -109,6 +109,11 @@ def _is_too_soon(snapshot: Snapshot, added: Sequence[Run]) -> bool:
     return is_small and snapshot.next_sequence % _SMALL_WRITES_PER_PLAN >= len(added)
 
 
+def rewrite_patched(store: Store) -> None:
+    """Brings the patched values into the data files."""
+    _rewrite_rounds(store, planning.UNPATCH, Resources(), None)
+
+
 def copy_on_write(transaction: Transaction, draft: Snapshot, resources: Resources) -> Snapshot:
     """The settled `draft` with no log, and no dead row in a base file."""
     while jobs := plan(draft, planning.COPY_ON_WRITE):

@@ -40,11 +40,13 @@ class Policy:
     min_rows: int
     fanout: float  # How many small files of one size gather before they merge.
     old_layouts: bool = False
+    patched: bool = False  # Whether a file is rewritten for having a patch.
 
 
 INLINE = Policy(waste=0.4, min_rows=1024, fanout=8)
 ASKED = Policy(waste=0.1, min_rows=1, fanout=4)
-FULL = Policy(waste=0, min_rows=1, fanout=2, old_layouts=True)
+FULL = Policy(waste=0, min_rows=1, fanout=2, old_layouts=True, patched=True)
+UNPATCH = Policy(waste=1e9, min_rows=2**62, fanout=float("inf"), patched=True)
 COPY_ON_WRITE = Policy(waste=0, min_rows=1, fanout=float("inf"))
 
 
@@ -67,7 +69,7 @@ def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     settled = snapshot.files.column("sequence").to_numpy() <= snapshot.settled_through
     tablets = max(snapshot.files.column("tablet").drop_nulls().n_unique(), 1)
     few = len(settled) <= _FEW_FILES and tablets <= _FEW_TABLETS
-    due = settled if few else settled & _in_due_tablets(snapshot, policy, planner.small_bytes)
+    due = settled if few else settled & _in_due_tablets(planner)
     files = sorted(snapshot.files.select(due), key=lambda file: file.tablet or "")
 
     jobs = list(planner.merge([file for file in files if file.kind == "deletes"]))
@@ -83,11 +85,12 @@ def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     return sorted(jobs, key=lambda job: -job.saving / (job.memory + _FILE_COST_BYTES))
 
 
-def _in_due_tablets(snapshot: Snapshot, policy: Policy, small_bytes: float) -> Flags:
+def _in_due_tablets(planner: "_Planner") -> Flags:
     """Flags the files of no tablet, and of those that may have a job."""
+    snapshot, policy = planner.snapshot, planner.policy
     frame = snapshot.file_frame("kind", "tablet", "sequence", "rows", "memory", "layout")
     is_base, rows, dead = pl.col("kind") == "base", pl.col("rows"), pl.col("dead_rows")
-    small = is_base & (pl.col("memory") * (rows - dead) / rows < small_bytes)
+    small = is_base & (pl.col("memory") * (rows - dead) / rows < planner.small_bytes)
     waste = pl.when(is_base).then(dead).otherwise(rows).sum()
     typical_base = rows.filter(is_base).median().fill_null(0)
     outdated = (pl.col("layout") != snapshot.definition.schema.layout).any() & policy.old_layouts
@@ -98,7 +101,10 @@ def _in_due_tablets(snapshot: Snapshot, policy: Policy, small_bytes: float) -> F
             due=((waste >= policy.min_rows) & (waste >= policy.waste * typical_base))
             | ((~is_base).sum() >= policy.fanout)
             | (small.sum() >= policy.fanout)
-            | outdated,
+            | outdated
+            | pl.col("path")
+            .is_in(pl.Series(list(planner.patched), dtype=pl.String).implode())
+            .any(),
         )
     )
     due = tablets.filter(tablets["due"])["tablet"]
@@ -130,12 +136,14 @@ class _Planner:
         self.snapshot, self.policy = snapshot, policy
         self.definition = snapshot.definition
         self.small_bytes = self.definition.target_file_bytes / 2
+        self.patched = snapshot.patched() if policy.patched else {}
 
     def live_bytes(self, file: DataFile) -> float:
         return file.memory * self.snapshot.live_rows(file) / file.rows
 
     def outdated(self, file: DataFile) -> bool:
-        return self.policy.old_layouts and file.layout != self.definition.schema.layout
+        is_old = self.policy.old_layouts and file.layout != self.definition.schema.layout
+        return is_old or file.path in self.patched
 
     def job(self, reason: Reason, files: Sequence[DataFile]) -> Job:
         memory = sum(map(self.live_bytes, files))

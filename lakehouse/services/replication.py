@@ -194,12 +194,12 @@ def _oldest_of(instant: Instant | None) -> int:
 
 
 def _new_files(snapshot: Snapshot, previous: Snapshot | None) -> list[DataFile | ObjectRef]:
-    def objects(each: Snapshot) -> set[ObjectRef]:
-        return {*each.mask_objects, *filter(None, [each.files.checkpoint])}
-
     if previous is None:
-        return [*snapshot.files.all(), *objects(snapshot)]
-    return [*snapshot.files.without(previous.files), *(objects(snapshot) - objects(previous))]
+        return [*snapshot.files.all(), *snapshot.references]
+    return [
+        *snapshot.files.without(previous.files),
+        *({*snapshot.references} - {*previous.references}),
+    ]
 
 
 def _since(oldest: int, kept: set[int], instant: Instant, snapshot: Snapshot) -> Instant:

@@ -89,12 +89,11 @@ def verify(store: Store, progress: Callable[[int, int], None] | None = None) -> 
 
 def _note_files(snapshot: Snapshot, files: dict[str, DataFile | ObjectRef]) -> None:
     checkpoint = snapshot.files.checkpoint
-    files.update((each.path, each) for each in snapshot.mask_objects)
     files.update((each.path, each) for each in snapshot.files.added)
     # Later versions on the same checkpoint only ever have fewer of its files, restores aside.
     if checkpoint and (checkpoint.path not in files or snapshot.restores):
-        files[checkpoint.path] = checkpoint
         files.update((file.path, file) for file in snapshot.files.all())
+    files.update((each.path, each) for each in snapshot.references)
 
 
 def _damage(objects: Objects, file: DataFile | ObjectRef) -> str | None:
@@ -121,6 +120,10 @@ def _check_file(snapshot: Snapshot, file: DataFile) -> None:
 def _check_table(snapshot: Snapshot) -> None:
     definition = snapshot.definition
     settled = snapshot.files.where(pl.col("sequence") <= snapshot.settled_through)
+    patched = snapshot.patched()
+    for file in settled:
+        if file.path in patched and patched[file.path].max() >= file.rows:
+            raise CorruptionError(f"a patch of {file.path} names a row past its end")
     bases = [file for file in settled if file.kind == "base"]
     bases.sort(key=lambda file: (file.tablet, definition.comparable_key(file.first_key)))
     for _, files in groupby(bases, lambda file: file.tablet):

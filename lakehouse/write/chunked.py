@@ -13,6 +13,7 @@ from lakehouse.format.transaction import Transaction
 from lakehouse.write.conforming import merged_schema
 from lakehouse.write.edit import Edit
 from lakehouse.write.inputs import Chunk, Input
+from lakehouse.write.patching import stage_patches
 from lakehouse.write.staging import Operation, Staged, Stager
 from timeline import connect
 
@@ -32,6 +33,7 @@ def stage_input(
     source: Input,
     merge_schema: bool = False,
     executor: Executor | None = None,
+    may_patch: bool = False,
 ) -> Edit:
     chunks: list[Staged] = []
     # Chunks with the same columns and no deletes fill their partial rows alike from the table,
@@ -56,6 +58,13 @@ def stage_input(
             chunks.append(staged)
     else:
         for chunk, only in source.chunks():
+            if may_patch and only and (patching := stage_patches(snapshot, operation, chunk)):
+                return Edit(
+                    snapshot.definition,
+                    patching=patching,
+                    rows=len(chunk),
+                    skipped=patching.skipped,
+                )
             staged = stager_for(chunk).in_memory(chunk)
             chunks.append(staged if only else replace(staged, run=transaction.write(staged.run)))
             del chunk, staged

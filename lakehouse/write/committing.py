@@ -174,7 +174,16 @@ class Write:
             return None
         if edit.erasure and snapshot.version != basis.version:
             edit = self._erasing_by_key(edit, basis)
+        if edit.patching and snapshot.version != basis.version:
+            edit = self._in_whole_rows(edit, basis)
         return None if invalidates(edit, basis, snapshot) else edit
+
+    def _in_whole_rows(self, edit: Edit, basis: Snapshot) -> Edit:
+        assert edit.patching is not None
+        source = Input(edit.patching.chunk)
+        whole = stage_input(self.transaction, basis, edit.patching.operation, source)
+        read_keys = [*edit.read_keys, *whole.read_keys]
+        return replace(edit, patching=None, runs=whole.runs, read_keys=read_keys)
 
     def _erasing_by_key(self, edit: Edit, basis: Snapshot) -> Edit:
         """Positions hold for one snapshot only."""

@@ -6,13 +6,14 @@ from dataclasses import replace
 import polars as pl
 
 from lakehouse.format.datafile import DataFile
+from lakehouse.format.masks import NO_ROWS
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.tasks import pack
 from lakehouse.read.changes import live_only_in
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.locate import locate
 from lakehouse.read.lookup import distinct, stored_entries
-from lakehouse.read.unstable import batches
+from lakehouse.read.unstable import batches, depends_on_other_rows
 from lakehouse.write.edit import Edit
 
 _KEYS_PER_STEP = 500_000
@@ -30,10 +31,17 @@ def invalidates(edit: Edit, basis: Snapshot, newer: Snapshot) -> bool:
         return True
     key = basis.definition.key
     if edit.read_where is not None:
-        files: list[DataFile] = [f for f in newer.files.without(basis.files) if f.kind != "deletes"]
-        matching = FileScan(newer, files).lazy(key, [edit.read_where])
-        if any(_differ(basis, newer, keys) for keys in _steps(matching)):
+        if depends_on_other_rows(edit.definition.schema.types, edit.read_where):
             return True
+        files: list[DataFile] = [f for f in newer.files.without(basis.files) if f.kind != "deletes"]
+        patched = {
+            path: rows - newer.masks.get(path, NO_ROWS)
+            for path, rows in newer.patched(basis).items()
+        }
+        for some, only in ((files, None), (newer.files.named(patched), patched)):
+            matching = FileScan(newer, some).lazy(key, [edit.read_where], only)
+            if any(_differ(basis, newer, keys) for keys in _steps(matching)):
+                return True
     if not edit.read_keys:
         return False
     read = replace(basis, definition=edit.definition).unmasked().narrowed(edit.read_keys)

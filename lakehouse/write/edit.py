@@ -20,8 +20,10 @@ from lakehouse.format.transaction import Transaction
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.scan import filters_of, plan_files
 from lakehouse.read.settle import is_cheap_to_settle, settle
+from lakehouse.read.unstable import is_harmless
 from lakehouse.services.compaction import copy_on_write
 from lakehouse.services.rewriting import Resources, promote
+from lakehouse.write.patching import Patching
 from lakehouse.write.staging import Operation, Staged
 
 _OVERLAP_BYTES = 2**18
@@ -38,7 +40,10 @@ class Erasure:
     @classmethod
     def where(cls, snapshot: Snapshot, predicate: pl.Expr) -> "Erasure":
         scan = plan_files(settle(snapshot), filters_of(snapshot, predicate))
-        rows = scan.lazy([ROW], [predicate]).collect().to_series().to_numpy()
+        # Dead rows are cheaper to drop from the matches, if the predicate may meet them.
+        source = FileScan(scan.snapshot.unmasked(), scan.files) if is_harmless(predicate) else scan
+        rows = source.lazy([ROW], [predicate]).collect().to_series().to_numpy()
+        rows = rows[scan.is_live(rows)]
         return cls(scan, scan.masks_of(rows), len(rows))
 
     def keys(self) -> pl.LazyFrame:
@@ -54,6 +59,7 @@ class Edit:
     masks: Masks = field(default_factory=dict)  # On `runs`.
     clears: bool = False
     erasure: Erasure | None = None
+    patching: Patching | None = None  # If so, there is nothing else.
     unmet: bool = False  # The runs' keys had no entry in the snapshot that they were staged on.
     rows: int = 0
     skipped: int = 0
@@ -83,16 +89,18 @@ class Edit:
 
     @property
     def is_blind(self) -> bool:
-        return not (self.read_keys or self.read_where is not None or self.read_all)
+        return not (self.patching or self.read_keys or self.read_where is not None or self.read_all)
 
     def changes(self, snapshot: Snapshot) -> bool:
         erases = self.clears or (self.erasure is not None and self.erasure.rows > 0)
-        return bool(self.runs) or erases or self.definition != snapshot.definition
+        return bool(self.runs or self.patching) or erases or self.definition != snapshot.definition
 
     def draft(
         self, transaction: Transaction, snapshot: Snapshot, eager: bool, resources: Resources
     ) -> Snapshot:
         """`eager`: a merge-on-read table may spend time on settling. Not after a lost race."""
+        if self.patching:
+            return replace(self.patching.settled, fresh_patches=self.patching.patches)
         if self.clears:
             snapshot = snapshot.emptied()
         elif self.erasure:

@@ -14,13 +14,13 @@ from lakehouse.format.store import Store
 from lakehouse.format.transaction import Transaction
 from lakehouse.read.lookup import distinct, get
 from lakehouse.read.scan import filters_of, plan_files, scan
-from lakehouse.read.unstable import depends_on_other_rows
 from lakehouse.services.rewriting import Resources
 from lakehouse.write.chunked import merges_schema, stage_input
 from lakehouse.write.committing import BatchId, Stage, Write, WriteResult
 from lakehouse.write.conforming import read_keys
 from lakehouse.write.edit import Edit, Erasure, key_files
 from lakehouse.write.inputs import Input, keys_as_rows
+from lakehouse.write.patching import can_patch
 from lakehouse.write.staging import Operation
 
 Plan = Callable[[pl.LazyFrame], tuple[Any, Any]]
@@ -37,10 +37,17 @@ class Options:
         return Write(store, operation, stage, self.batch_id, Resources(self.executor)).run()
 
     def stage(
-        self, transaction: Transaction, snapshot: Snapshot, operation: Operation, source: Input
+        self,
+        transaction: Transaction,
+        snapshot: Snapshot,
+        operation: Operation,
+        source: Input,
+        may_patch: bool = True,
     ) -> Edit:
         merge = merges_schema(self.schema_mode)
-        return stage_input(transaction, snapshot, operation, source, merge, self.executor)
+        return stage_input(
+            transaction, snapshot, operation, source, merge, self.executor, may_patch
+        )
 
 
 def write_rows(store: Store, operation: Operation, data: Any, options: Options) -> WriteResult:
@@ -62,8 +69,8 @@ def completed(edit: Edit, snapshot: Snapshot, operation: Operation) -> Edit:
         return edit
     if operation.where is None:
         return replace(edit, clears=True)
-    return _reading(
-        replace(edit, erasure=Erasure.where(snapshot, operation.where)), operation.where
+    return replace(
+        edit, erasure=Erasure.where(snapshot, operation.where), read_where=operation.where
     )
 
 
@@ -76,7 +83,7 @@ def delete_keys(store: Store, operation: Operation, keys: Any, options: Options)
 def delete_where(store: Store, predicate: pl.Expr, options: Options) -> WriteResult:
     def stage(_: Transaction, snapshot: Snapshot) -> Edit:
         erasure = Erasure.where(snapshot, predicate)
-        return _reading(Edit(snapshot.definition, erasure=erasure, rows=erasure.rows), predicate)
+        return Edit(snapshot.definition, erasure=erasure, rows=erasure.rows, read_where=predicate)
 
     return options.commit(store, "delete_where", stage)
 
@@ -102,9 +109,11 @@ def update_where(
             list(types), [predicate]
         )
         updated = matched.with_columns(value.alias(name) for name, value in changed.items())
+        if can_patch(snapshot, list(changed)):
+            updated = updated.select(pl.selectors.by_name(*definition.key, *changed))
         source = Input(updated, from_table=True)
         edit = options.stage(transaction, snapshot, Operation("put"), source)
-        return _reading(replace(edit, read_keys=edit.files), predicate)
+        return replace(edit, read_keys=edit.files, read_where=predicate)
 
     return options.commit(store, "update_where", stage)
 
@@ -125,7 +134,11 @@ def modify(store: Store, plan: Plan, keys: Any, options: Options) -> WriteResult
         deletes = stage_input(transaction, snapshot, Operation("delete"), doomed)
         after = snapshot.with_runs(deletes.runs) if deletes.runs else snapshot
         puts = options.stage(
-            transaction, after, Operation("put"), Input([] if put is None else put)
+            transaction,
+            after,
+            Operation("put"),
+            Input([] if put is None else put),
+            not deletes.runs,
         )
         looked_up = key_files(definition, wanted)
         return replace(
@@ -137,8 +150,3 @@ def modify(store: Store, plan: Plan, keys: Any, options: Options) -> WriteResult
         )
 
     return options.commit(store, "modify", stage)
-
-
-def _reading(edit: Edit, predicate: pl.Expr) -> Edit:
-    read_all = depends_on_other_rows(edit.definition.schema.types, predicate)
-    return replace(edit, read_where=predicate, read_all=read_all)

@@ -45,6 +45,7 @@ def restore(store: Store, to: AsOf) -> WriteResult:
             files=past.files,
             mask_objects=past.mask_objects,
             fresh_masks=past.fresh_masks,
+            patch_objects=past.patch_objects,
             settled_through=past.settled_through,
             batches=past.batches,
             restores=snapshot.restores + 1,

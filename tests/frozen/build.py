@@ -15,6 +15,7 @@ import polars as pl
 import pytest
 
 import lakehouse as lh
+from lakehouse.format import masks
 from lakehouse.read import settle
 from timeline import archive, paths
 
@@ -66,11 +67,15 @@ def fill(table, patch):
     table.savepoint("loaded")
     for number in range(paths.SHARD if table.table_type == "mor" else 0):
         table.upsert([], batch_id=("idle", number))  # Enough commits for an archive.
-    table.upsert([row(id, 2) for id in range(0, 40, 7)])
+    with pytest.MonkeyPatch.context() as full:
+        full.setattr(masks, "_ROWS_IN_COMMIT", 0)
+        table.upsert([row(id, 2) for id in range(0, 40, 7)])
     with pytest.MonkeyPatch.context() as aged:
         aged.setattr(archive, "_COMMIT_FILE_LIFETIME", 0)
         table.clean(timedelta(0))
     table.apply_changes([{**row(3, 5), "op": "d"}, {**row(4, 5), "op": "u"}])
+    table.update_where(pl.col("id") < 25, {"price": pl.col("price") + 1, "note": "patched"})
+    table.update([{"shop": "us", "id": 1, "price": None}])
     if table.table_type == "mor":
         table.repartition(table.partition_by[::-1])
     table.publish("delta")

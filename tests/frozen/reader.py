@@ -75,7 +75,7 @@ def from_text(text, kind):
     return parsers.get(name[0], int)(text)
 
 
-def entries(root, file, columns, dead):
+def entries(root, file, columns, dead, patched):
     for position, stored in enumerate(pq.ParquetFile(root / file["path"]).read().to_pylist()):
         if (file["path"], position) not in dead:
             row = {}
@@ -83,6 +83,7 @@ def entries(root, file, columns, dead):
                 _, name, kind = column["history"][-1]
                 then = [old for layout, old, _ in column["history"] if layout <= file["layout"]]
                 row[name] = stored.get(then[-1]) if then else from_text(column.get("initial"), kind)
+                row[name] = patched.get((column["id"], file["path"], position), row[name])
             yield row
 
 
@@ -96,10 +97,15 @@ def read(root, version=None):
     recent = state["recent_masks"].items()
     masks += [{"path": path, "positions": base64.b64decode(text)} for path, text in recent]
     dead = {(mask["path"], at) for mask in masks for at in roaring(mask["positions"])}
+    patched = {
+        (patch["column"], cell["path"], cell["position"]): cell["value"]
+        for patch in state["patches"]
+        for cell in pq.ParquetFile(root / patch["path"]).read().to_pylist()
+    }
     ordering = [name for name in definition["precombine"] if name not in definition["key"]]
     table = {}
     for file in sorted(files, key=lambda file: file["sequence"]):
-        for row in entries(root, file, definition["schema"]["columns"], dead):
+        for row in entries(root, file, definition["schema"]["columns"], dead, patched):
             key = tuple(row[name] for name in definition["key"])
             rank = [(row[name] is not None, row[name]) for name in ordering]
             if key not in table or file["direct"] or rank >= table[key][0]:

@@ -61,7 +61,7 @@ def test_the_stored_table_has_every_kind_of_file_and_action(tmp_path):
     kinds = {("base", False), ("log", True), ("deletes", False), ("deletes", True)}
     assert {*mor.files().select("kind", "pending").rows()} >= kinds
     folders = {path.parent.name for path in (tmp_path / "mor").rglob("*") if path.is_file()}
-    assert folders >= {"_masks", "_checkpoints", "logs", "_deletes", "kept", "archive"}
+    assert folders >= {"_masks", "_patches", "_checkpoints", "logs", "_deletes", "kept", "archive"}
 
 
 @pytest.mark.parametrize("optimize", [False, True])

@@ -5,9 +5,9 @@ import sys
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 
-from lakehouse.format import cutting, fileset, transaction
+from lakehouse.format import cutting, fileset, masks, transaction
 from lakehouse.read import settle
-from lakehouse.services import planning
+from lakehouse.services import compaction, planning
 from timeline import Storage, archive, clock, paths
 
 CHANGING = ("write", "create", "delete")
@@ -89,10 +89,12 @@ def keep_logs_pending(patch):
 
 def maintain_early(patch):
     patch.setattr(planning, "INLINE", planning.Policy(0.4, 2, 3))
+    patch.setattr(compaction, "_SMALL_WRITES_PER_PLAN", 1)
 
 
 def checkpoint_early(patch):
     patch.setattr(fileset, "CHANGES_PER_CHECKPOINT", 2)
+    patch.setattr(masks, "_ROWS_IN_COMMIT", 0)
 
 
 def log_by_tablet(patch):

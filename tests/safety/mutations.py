@@ -77,6 +77,17 @@ def compaction_carries_no_masks_over(patch):
     patch.setattr(Carrier, "_carry", lambda *_: None)
 
 
+def compaction_carries_no_patches_over(patch):
+    patch.setattr(Carrier, "_carry_patches", lambda *_: None)
+
+
+def write_ignores_patches(patch):
+    def invalidates(original, write, basis, newer):
+        return original(write, basis, replace(newer, patch_objects=basis.patch_objects))
+
+    _wrap(patch, committing, "invalidates", invalidates)
+
+
 def compaction_ignores_a_restore(patch):
     def onto(original, carrier, snapshot):
         draft = original(carrier, replace(snapshot, restores=carrier._basis.restores))

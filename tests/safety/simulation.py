@@ -34,7 +34,7 @@ from timeline.instant import unseal
 from timeline.paths import version_in
 
 _BLIND = "upsert upsert apply_changes delete"
-_READING = "partial_upsert insert insert_ignore update increment copy_value batch"
+_READING = "partial_upsert insert insert_ignore update set_value increment copy_value batch"
 _ERASING = "delete_where overwrite drop_range increment"
 _READER = "scan get time_travel changes"
 _ALTERING = "add_column restore restore repartition"
@@ -65,6 +65,11 @@ CASTS = {
     "stalls": Cast(
         [_BLIND, f"{_BLIND} {_READING} compact", "upsert, upsert compact, clean, clean"],
         pause_at_commit=0.2,
+    ),
+    "patchers": Cast(
+        ["set_value increment", "set_value delete_large upsert", "compact", "compact changes scan"],
+        pending=0.1,
+        cow=0,
     ),
     "everyone": Cast([_ANY, _ANY, f"{_COMPACTOR} repartition", "clean", _READER]),
 }

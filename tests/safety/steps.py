@@ -113,6 +113,21 @@ class Steps:
         effect = _each(rows, lambda model, row: model.update(row))
         return Step(lambda table: table.update(rows), effect, detail=rows)
 
+    def set_value(self):
+        rows = [{"id": row["id"], "v": row["v"]} for row in self._rows(self._keys(2))]
+        effect = _each(rows, lambda model, row: row["id"] in model.rows and model.update(row))
+        return Step(lambda table: table.update(rows, "ignore"), effect, detail=rows)
+
+    def delete_large(self):
+        """Its condition is on the column that patches change."""
+        limit = 100 * next(self._serial) - 250
+
+        def effect(model):
+            for row in [row for row in model.rows.values() if row["v"] > limit]:
+                model.delete(row)
+
+        return Step(lambda table: table.delete_where(pl.col("v") > limit), effect, detail=limit)
+
     def increment(self):
         part, where, matching = self._part()
 

@@ -21,6 +21,8 @@ SOUGHT_FROM = {
     mutations.write_ignores_new_matches_of_its_predicate: 11,
     mutations.write_ignores_pending_commits: 45,
     mutations.compaction_carries_no_masks_over: 192,
+    mutations.compaction_carries_no_patches_over: 8,
+    mutations.write_ignores_patches: 8,
     mutations.compaction_ignores_a_restore: 139,
     mutations.compaction_ignores_another_rewrite: 984,
     mutations.compaction_orders_after_pending_logs: 138,

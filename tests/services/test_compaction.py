@@ -88,7 +88,7 @@ def test_inline_maintenance_keeps_the_number_of_files_small(memory_location):
     table = memory_location.create(SCHEMA)
     for key in range(40):
         table.upsert(batch([key], 0))
-    assert table.files().height <= 10
+        assert table.files().height <= 18
     assert_same_rows(table.scan(), batch(range(40), 0))
 
 

@@ -12,6 +12,7 @@ from lakehouse.errors import ConflictError, DefinitionError
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import MAX_RACES, READ_ERRORS, Proposal, Transaction
+from lakehouse.services.compaction import rewrite_patched
 from lakehouse.services.publish.delta import DeltaLog
 from lakehouse.services.publish.iceberg import IcebergLog
 from lakehouse.services.publish.log import Log
@@ -63,6 +64,9 @@ def _attempt(store: Store, log: Log, numbers: list[int], snapshot: Snapshot) -> 
         shown = snapshot.version
         if not _pin(store, log.format, shown):
             return False
+        if snapshot.patch_objects:  # No format has them. Writers make none once there is a pin.
+            rewrite_patched(store)
+            return False
         log.append(numbers[-1] if numbers else None, view)
     # Listed again: after a long stall, the number just won may be one that had expired.
     numbers = log.point_at_newest()
@@ -77,7 +81,13 @@ def _shows(store: Store, log: Log, shown: int, snapshot: Snapshot) -> bool:
     """Whether the commits since `shown` changed nothing that the format would see."""
 
     def content(each: Snapshot) -> tuple[object, ...]:
-        return each.files, each.mask_objects, each.fresh_masks, each.definition.schema
+        return (
+            each.files,
+            each.mask_objects,
+            each.fresh_masks,
+            each.patch_objects,
+            each.definition.schema,
+        )
 
     pinned = shown in snapshot.published.get(log.format, ())
     return pinned and content(store.read(shown)) == content(snapshot)
