@@ -17,7 +17,7 @@ from timeline import Damaged, Missing, Storage, StorageFailure, Unstorable, reda
 
 _OURS = (LakehouseError, Damaged, Missing, StorageFailure, Unstorable, OSError)
 _POLARS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_DAMAGE_SIGNS = ("parquet", "out of specification", "decompress", "zstd", "corrupt")
+_DAMAGE_SIGNS = ("parquet", "out of specification", "decompress", "zstd", "snappy", "corrupt")
 
 _first_user: list[int] = []
 

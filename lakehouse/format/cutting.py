@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil
 
 import polars as pl
 
 from lakehouse.format import names, statistics
-from lakehouse.format.datafile import DataFile, Kind, checksum, encode_parquet
+from lakehouse.format.datafile import DataFile, Kind, checksum, write_parquet
 from lakehouse.format.definition import Definition
 from lakehouse.format.keys import take
 from lakehouse.format.limits import MAX_TABLETS_PER_WRITE
@@ -33,22 +34,29 @@ def cut_files(
     if rows.is_empty():
         return []
     folder = names.DELETES if kind == "deletes" else names.SHARED_LOGS if tablet is None else tablet
-    share = rows.estimated_size() / definition.target_file_bytes
+    memory = rows.estimated_size()
+    share = memory / definition.target_file_bytes
     step = ceil(rows.height / (ceil(share) if share > _OVERSIZE else 1))
+
+    soon_merged = not lasting and memory * SMALLEST_BASE < definition.target_file_bytes
 
     def describe(part: pl.DataFrame) -> DataFile:
         path = names.new_name(objects.table_id, folder, "parquet")
-        soon_merged = (
-            not lasting and part.estimated_size() * SMALLEST_BASE < definition.target_file_bytes
-        )
         file = DataFile.of(path, kind, tablet, part, definition, not soon_merged)
         assert file.content is not None
         # A base file of a copy-on-write table has been rewritten once, and will be again.
         brief = soon_merged or (kind == "base" and definition.copy_on_write)
-        file.content.short_lived = brief and not objects.storage.remote
+        file.content.codec = _codec(definition, objects.storage.remote, brief)
         return file
 
     return in_parallel(describe, rows.iter_slices(step))
+
+
+def _codec(definition: Definition, remote: bool, brief: bool) -> object:
+    """A network is slower than Zstandard, and a local disk is faster."""
+    if (chosen := definition.properties["parquet_compression"]) != "auto":
+        return chosen
+    return "zstd" if remote else "lz4" if brief else "snappy"
 
 
 def cut_logs(
@@ -62,8 +70,9 @@ def cut_logs(
     if not definition.partitioning.levels:
         return cut_files(objects, definition, rows, "log", "", always_by_tablet)
     if rows.height >= (1 if always_by_tablet else ROWS_FOR_OWN_FILE):
-        tablets = definition.partitioning.tablets(rows, definition.schema, most_tablets)
-        if always_by_tablet or rows.height >= ROWS_FOR_OWN_FILE * len(tablets):
+        groups = definition.partitioning.groups(rows, most_tablets)
+        if always_by_tablet or rows.height >= ROWS_FOR_OWN_FILE * groups.height:
+            tablets = definition.partitioning.named(groups, definition.schema)
             grouped = (
                 take(rows, pl.concat(tablets.values(), rechunk=True)) if len(tablets) > 1 else rows
             )
@@ -86,8 +95,7 @@ def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
 
     def write(file: DataFile) -> None:
         assert file.content is not None
-        data = encode_parquet(file.content)
-        storage.write(file.path, data)
+        data = storage.write_from(file.path, partial(write_parquet, file.content))
         if statistics.takes_text_from_footer(file.content.rows):
             statistics.fill_from_footer(file.stats, file.content.schema, data)
         file.content.written = (len(data), checksum(data))

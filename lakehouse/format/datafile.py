@@ -1,9 +1,9 @@
 """One Parquet file of a table: what the timeline knows of it, and how it is written."""
 
-import io
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from typing import Any, Literal
+from mmap import mmap
+from typing import IO, Any, Literal
 
 import polars as pl
 import pyarrow as pa
@@ -30,7 +30,7 @@ class Content:
 
     rows: pl.DataFrame
     schema: Schema
-    short_lived: bool = False  # Then speed counts for more than size.
+    codec: Any = "zstd"
     written: tuple[int, str] | None = None  # Size and checksum, kept across lost races.
 
 
@@ -94,23 +94,21 @@ class DataFile:
 _STORED_FIELDS = [each.name for each in fields(DataFile) if each.name != "content"]
 
 
-def checksum(data: bytes) -> str:
+def checksum(data: bytes | mmap) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def encode_parquet(content: Content) -> bytes:
+def write_parquet(content: Content, sink: IO[bytes]) -> None:
     rows, schema = content.rows, content.schema
     ids = tuple(schema[name].id if name in schema else None for name in rows.columns)
-    buffer = io.BytesIO()
     rows.write_parquet(
-        buffer,
-        compression="lz4" if content.short_lived else "zstd",
-        compression_level=None if content.short_lived else 1,
+        sink,
+        compression=content.codec,
+        compression_level=1 if content.codec == "zstd" else None,
         row_group_size=min(max((rows.height + 1) // 2, _SMALLEST_ROW_GROUP), ROW_GROUP_ROWS),
         data_page_size=_PAGE_BYTES,
         arrow_schema=_arrow_schema(tuple(rows.schema.items()), ids),
     )
-    return buffer.getvalue()
 
 
 @cache

@@ -19,7 +19,12 @@ from lakehouse.format.types import is_key_type, is_ordered
 from lakehouse.format.values import comparable
 
 Property = str | int | bool
-_DEFAULT_PROPERTIES: dict[str, Property] = {"auto_compact": True, "target_file_bytes": 64 * 2**20}
+_DEFAULT_PROPERTIES: dict[str, Property] = {
+    "auto_compact": True,
+    "target_file_bytes": 64 * 2**20,
+    "parquet_compression": "auto",
+}
+_CODECS = ("auto", "zstd", "snappy", "lz4")
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,9 @@ class Definition:
         """None resets a property of ours, and removes any other."""
         default = _DEFAULT_PROPERTIES.get(name)
         value = default if value is None else value
-        if default is not None and isinstance(value, str):
+        if name == "parquet_compression" and value not in _CODECS:
+            raise DefinitionError(f"{name} is one of {', '.join(_CODECS)}, not {value!r}")
+        if isinstance(default, int) and isinstance(value, str):
             flags: dict[str, Property] = {"true": True, "false": False}
             value = flags.get(value.lower(), int(value) if value.isdecimal() else value)
         if default is not None and (type(value) is not type(default) or str(value)[0] in "-0"):

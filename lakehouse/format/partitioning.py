@@ -144,12 +144,14 @@ class Partitioning:
         """The one level that can leave a row without a tablet."""
         return next((level for level in self.levels if level.kind == "range"), None)
 
-    def tablets(
-        self, rows: pl.DataFrame, schema: Schema, most: float = inf
-    ) -> dict[str, pl.Series]:
+    def tablets(self, rows: pl.DataFrame, schema: Schema) -> dict[str, pl.Series]:
         """The positions of each tablet's rows, in order."""
         if not self.levels:
             return {"": pl.arange(rows.height, dtype=pl.UInt32, eager=True)}
+        return self.named(self.groups(rows), schema)
+
+    def groups(self, rows: pl.DataFrame, most: float = inf) -> pl.DataFrame:
+        """A row for each tablet: what each level assigns to it, and the positions of its `rows`."""
         assigned = {str(i): level.assign(rows) for i, level in enumerate(self.levels)}
         groups = pl.DataFrame(assigned).with_row_index("rows").group_by(list(assigned)).agg("rows")
         if groups.height > most:
@@ -157,6 +159,9 @@ class Partitioning:
                 f"these rows fall into {groups.height} tablets by {self.columns}, and one write "
                 f"may touch {most}: partition by a coarser column"
             )
+        return groups
+
+    def named(self, groups: pl.DataFrame, schema: Schema) -> dict[str, pl.Series]:
         folders = (level.folders(groups[str(i)], schema) for i, level in enumerate(self.levels))
         names = map("/".join, zip(*folders, strict=True))
         return dict(sorted(zip(names, groups["rows"], strict=True), key=lambda each: each[0]))

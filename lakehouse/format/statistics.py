@@ -1,5 +1,6 @@
 """The bounds and null counts by which scans skip a file."""
 
+from mmap import mmap
 from typing import Any
 
 import polars as pl
@@ -50,7 +51,7 @@ def statistics_of(
     return stats
 
 
-def fill_from_footer(stats: Statistics, schema: Schema, parquet: bytes) -> None:
+def fill_from_footer(stats: Statistics, schema: Schema, parquet: bytes | mmap) -> None:
     import pyarrow.parquet as pq  # Slow to import, and small writes never get here.
 
     footer = pq.read_metadata(pa.BufferReader(parquet))

@@ -13,6 +13,7 @@ from lakehouse.read.keyindex import KeyIndex
 
 Indexed = tuple[KeyIndex, Sequence[DataFile]]  # The files are in the order of the index.
 
+_MOST_TEXTS_COPIED = 200_000  # More lie too scattered in memory: reading them back is faster.
 _ROWS_PER_READ = 2_000_000
 _SMALL_FILE_ROWS = 16_384  # These share an index: a search of each would cost more than its rows.
 
@@ -27,10 +28,12 @@ class KeyCache:
 
     def held(self, files: Sequence[DataFile]) -> tuple[list[Indexed], list[DataFile]]:
         """The indexes that are in memory, and the files that are in none."""
-        groups: dict[KeyIndex | None, list[DataFile]] = {}
+        named: dict[object, list[DataFile]] = {}
         for file in files:
-            index = self._objects.cached(self._objects.cached((file.path, self._shape)))
-            groups.setdefault(index, []).append(file)
+            named.setdefault(self._objects.cached((file.path, self._shape)), []).append(file)
+        groups: dict[KeyIndex | None, list[DataFile]] = {}
+        for name, some in named.items():
+            groups.setdefault(self._objects.cached(name), []).extend(some)
         held: list[Indexed] = [(i, i.in_order(some)) for i, some in groups.items() if i]
         return held, groups.get(None, [])
 
@@ -41,7 +44,7 @@ class KeyCache:
             entries = scan.lazy(self._definition.entry_columns).collect()
             for group in _groups(batch):
                 rows = sum(file.rows for file in group)
-                index = KeyIndex(group, entries[:rows].rechunk(), self._definition.key)
+                index = KeyIndex(group, entries[:rows], self._definition.key)
                 entries = entries[rows:]
                 if not any(file.content for file in group):
                     self._keep(index)
@@ -50,7 +53,13 @@ class KeyCache:
     def keep_written(self, files: Sequence[DataFile]) -> None:
         """For files that were just committed from memory: the next write will search them."""
         names = self._definition.entry_columns
-        for group in _groups([file for file in files if file.content]):
+        files = [file for file in files if file.content]
+        has_text = any(
+            self._definition.schema[name].dtype in (pl.String, pl.Binary) for name in names
+        )
+        if has_text and sum(file.rows for file in files) > _MOST_TEXTS_COPIED:
+            return
+        for group in _groups(files):
             entries = pl.concat([file.content.rows[names] for file in group if file.content])
             # The rows may be a view of arrays that the caller reuses, or of much larger ones.
             self._keep(

@@ -11,16 +11,20 @@ from numpy.typing import NDArray
 
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.keys import Indices, gather, numbers, search
-from lakehouse.format.types import is_text
 
 Codes = NDArray[np.uint64]  # The upper half is from a key's hash, the lower is its position.
 
+_TEXT = (pl.String, pl.Binary)
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing.
 _POSITION = np.uint64(2**32 - 1)
-_SEARCH_ADVANTAGE = 6  # One binary search in text costs about as much as hashing this many keys.
+_SEARCH_ADVANTAGE = 128  # One binary search in text costs as much as hashing this many keys.
 
 
 def _codes(keys: pl.DataFrame) -> Codes:
-    hashes: Codes = keys.hash_rows().to_numpy()
+    values = numbers(keys)
+    hashes: Codes = (
+        keys.hash_rows().to_numpy() if values is None else values.astype(np.uint64) * _SCATTER
+    )
     return hashes & ~_POSITION | np.arange(keys.height, dtype=np.uint64)
 
 
@@ -45,6 +49,8 @@ class KeyIndex:
     def __init__(self, files: Sequence[DataFile], entries: pl.DataFrame, key: Sequence[str]):
         starts = accumulate((file.rows for file in files), initial=0)
         self.starts = dict(zip((file.path for file in files), starts, strict=False))
+        if len(files) > 1 or entries[key[0]].dtype not in _TEXT:
+            entries = pl.DataFrame([c.rechunk() if c.name in key else c for c in entries])
         self.entries = entries
         self._keys = entries[list(key)]
         self._is_sorted = len(files) == 1 and len(key) == 1
@@ -54,9 +60,7 @@ class KeyIndex:
     @property
     def size(self) -> float:
         """Bytes, with the views of text and what a search adds."""
-        per_row = 8 + 16 * sum(
-            is_text(dtype) or dtype == pl.Binary for dtype in self.entries.dtypes
-        )
+        per_row = 8 + 16 * sum(dtype in _TEXT for dtype in self.entries.dtypes)
         return self.entries.estimated_size() + per_row * self.entries.height
 
     def in_order(self, files: Sequence[DataFile]) -> list[DataFile]:

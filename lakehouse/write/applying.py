@@ -57,6 +57,9 @@ class Outcome:
 
 def apply_rows(snapshot: Snapshot, rows: Rows, ops: Ops) -> Outcome:
     definition = snapshot.definition
+    if not (ops.any() or rows.left_out):  # Most batches: whole rows to upsert.
+        invalid = violations(definition, rows.frame, np.ones(len(ops), dtype=bool), {})
+        return Outcome(invalid=invalid) if invalid else Outcome(collapse(rows.frame, definition))
     is_delete = ops >= Op.DELETE
     # A delete's other columns mean nothing; an insert's are complete with their defaults.
     inherits = ~is_delete & (ops != Op.INSERT)

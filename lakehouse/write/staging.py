@@ -80,17 +80,19 @@ class Stager:
         if operation.name == "delete":
             keys = conform_keys(definition, chunk)
             rows = conform(definition, distinct(keys) if operation.strict else keys)
-            ops = np.full(rows.frame.height, Op.DELETE_STORED if operation.strict else Op.DELETE)
+            ops = np.full(
+                rows.frame.height, Op.DELETE_STORED if operation.strict else Op.DELETE, np.uint8
+            )
         else:
             rows = conform(definition, chunk, [operation.op_column] if operation.op_column else ())
-            ops = np.full(len(chunk), _OPS.get(operation.name, Op.UPSERT))
+            ops = np.full(len(chunk), _OPS.get(operation.name, Op.UPSERT), np.uint8)
         if not len(chunk):
             return Staged((), 0)
         if operation.writes_new_rows:
             return self._new_rows(rows)
         if operation.op_column:
             ops[delete_flags(chunk, operation.op_column)] = Op.DELETE
-        outcome = apply_rows(self.snapshot, rows, ops.astype(np.uint8))
+        outcome = apply_rows(self.snapshot, rows, ops)
         _raise_first(outcome.invalid)
         if operation.strict and outcome.passed_over:
             _raise_first([outcome.passed_over])

@@ -1,5 +1,6 @@
 """A folder on any fsspec filesystem."""
 
+import io
 import posixpath
 import re
 import threading
@@ -8,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from mmap import mmap
+from typing import IO, Any, TypeVar, cast
 
 from fsspec import AbstractFileSystem
 
@@ -88,6 +90,12 @@ class Storage:
         """Store a file that nothing refers to yet. A failure may leave part of it."""
         with self._call("write", path, reading=False):
             self._write(self._full(path), data)
+
+    def write_from(self, path: str, produce: Callable[[IO[bytes]], object]) -> bytes | mmap:
+        """`write`, for a large file that `produce` puts out bit by bit. Returns its bytes."""
+        produce(buffer := io.BytesIO())
+        self.write(path, data := buffer.getvalue())
+        return data
 
     def replace(self, path: str, data: bytes) -> None:
         """Store a file so that readers see all of it or what was there before."""

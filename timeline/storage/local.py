@@ -1,8 +1,10 @@
 """A folder on local disk. fsspec neither syncs nor creates atomically, so this goes to the OS."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from mmap import ACCESS_READ, mmap
+from typing import IO
 
 from timeline.errors import Exists
 from timeline.storage.base import NativeAccess, Storage
@@ -28,6 +30,15 @@ class LocalStorage(Storage):
                         full = f"{parent}/{name}"
                         sizes[self._relative(full)] = os.path.getsize(full)
         return sizes
+
+    def write_from(self, path: str, produce: Callable[[IO[bytes]], object]) -> bytes | mmap:
+        with self._call("write", path, reading=False):
+            with _synced(full := self._full(path)) as file:
+                produce(file)
+                file.flush()
+                data = mmap(file.fileno(), 0, access=ACCESS_READ)
+            _sync_folder(os.path.dirname(full))
+            return data
 
     def _read(self, full: str) -> bytes:
         with open(full, "rb", buffering=0) as file:
@@ -73,13 +84,22 @@ class LocalStorage(Storage):
 
 
 def _write_synced(full: str, data: bytes) -> None:
+    with _synced(full) as file:
+        file.write(data)
+
+
+@contextmanager
+def _synced(full: str) -> Iterator[IO[bytes]]:
+    with _opened(full) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _opened(full: str) -> IO[bytes]:
     while True:
         try:
-            with open(full, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            return
+            return open(full, "w+b")
         except FileNotFoundError:
             # A cleaner may remove the folder again while it is still empty.
             _make_folder(os.path.dirname(full))
