@@ -106,6 +106,10 @@ class CopyOnWrite(Lakehouse):
 class Unmaintained(Lakehouse):
     settings: ClassVar = {"auto_compact": False}
 
+    def upsert(self, rows: pl.DataFrame) -> None:
+        """A new handle holds no keys, so its small logs stay pending."""
+        self.open().upsert(rows)
+
 
 class Delta(Engine):
     name = DELTA

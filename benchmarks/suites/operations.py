@@ -19,7 +19,8 @@ from benchmarks.writes import WRITES, Inputs, Write
 
 LARGE, SMALL = "1%", "100 rows"
 ALTER = "alter, beside a table of 1,000 rows"
-_SESSION_ROWS = {"background": 400_000, "manual": 400_000, "sync": 100}
+_SESSION_ROWS = {"background": 1_000_000, "manual": 1_000_000, "sync": 100}
+_MANUAL_FLUSH_ROWS = 250_000
 
 
 def measure(run: Run) -> None:
@@ -113,12 +114,15 @@ def _net_changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sessions(run: Run, tables: Contest) -> None:
-    """From the first row to the end of `close`, so every row is durable."""
+    """From the first row to the end of `close`, so every row is durable.
+
+    Each on a table of its own, and long enough to pay for a rewrite of the base files.
+    """
     names = {flush: f"session, {flush} flush" for flush in _SESSION_ROWS}
     if not run.wants(*names.values()):
         return
-    tables.load()
     for flush, name in names.items():
+        tables.load()
         rows = tables.feed.batch(run.settings.scaled(_SESSION_ROWS[flush], 20)).to_dicts()
         took, _ = timed(_write_singly, tables.engines[OURS].handle, flush, rows)
         Answer.of(tables.feed.expected()).check(OURS, tables.engines[OURS].scan())
@@ -128,8 +132,11 @@ def _sessions(run: Run, tables: Contest) -> None:
 
 def _write_singly(table: lh.Table, flush: str, rows: list[dict[str, object]]) -> None:
     with table.session(flush) as session:
-        for row in rows:
-            session.upsert(row)
+        for start in range(0, len(rows), _MANUAL_FLUSH_ROWS):
+            for row in rows[start : start + _MANUAL_FLUSH_ROWS]:
+                session.upsert(row)
+            if flush == "manual":
+                session.flush()
 
 
 def _alter(run: Run, tables: Contest) -> None:

@@ -16,7 +16,7 @@ from benchmarks.results import DELTA, LANCE, OURS, PARQUET, PEERS, faster, withi
 from benchmarks.run import Run, Settings
 from benchmarks.timing import race
 
-LOAD, PENDING = "load", "logs pending"
+LOAD, PENDING = "load", "files left unsettled"
 _READS = ("full scan", "group-by")
 _IMPORTS = {OURS: "lakehouse", DELTA: "deltalake", LANCE: "lance", PARQUET: "polars"}
 
@@ -73,7 +73,7 @@ def _cases(settings: Settings) -> list[Case]:
         cases += [
             Case(f"recent updates, {key}", rows, shape, recent=True),
             Case(f"new writer process, {key}", rows, shape, write_time=_upsert_in_new_process),
-            Case(f"auto_compact off, {key}", rows, shape, pending=True),
+            Case(f"logs pending, {key}", rows, shape, pending=True),
             Case(f"small table, {key}", min(settings.rows, 10_000), shape),
         ]
         if settings.huge:

@@ -53,7 +53,7 @@ def cut_files(
 
 
 def _codec(definition: Definition, remote: bool, brief: bool) -> object:
-    """A network is slower than Zstandard, and a local disk is faster."""
+    """Zstandard pays only where bytes cross a network. LZ4 is the fastest, and the largest."""
     if (chosen := definition.properties["parquet_compression"]) != "auto":
         return chosen
     return "zstd" if remote else "lz4" if brief else "snappy"

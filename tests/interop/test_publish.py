@@ -106,7 +106,8 @@ def test_readers_return_our_rows_after_random_changes(request, place, table_type
 
 @each_format
 def test_pending_logs_are_merged_without_a_copy(tmp_path, format):
-    table = loaded(tmp_path, range(5000))
+    loaded(tmp_path, range(5000))
+    table = lh.open_table(tmp_path)  # It holds no keys, so its small writes stay pending.
     table.upsert(rows([7, 4000], "new", ts=2))
     table.upsert(rows([8], "late", ts=0))
     table.delete([9])
@@ -559,3 +560,17 @@ def test_a_publisher_that_stalls_until_its_number_expired_does_no_harm(
     assert format in reached[0]
     table.clean()
     assert_reads(format, location, table.scan().collect())
+
+
+@each_format
+def test_patched_values_are_published(tmp_path, format):
+    table = loaded(tmp_path, partition_by=lh.Bucket("id", 2))
+    table.upsert(rows([3, 4], "b"))
+    patched = table.update(rows([1, 3], "patched").drop("ts")).version
+    assert table._store.known.patch_objects
+    publish_and_check(table, format)
+    table.update(rows([2], "later").drop("ts"))
+    assert not table._store.known.patch_objects
+    publish_and_check(table, format)
+    table.restore(patched)
+    publish_and_check(table, format)

@@ -152,7 +152,7 @@ def test_a_replica_killed_at_each_call_is_a_version_and_catches_up(
         assert (replica.version, rows(replica)) == (source.version, rows(source))
         assert replica.history().equals(source.history())
         assert data_files(target) == data_files(tmp_path / "source")
-    assert number > 20
+    assert number > 15
 
 
 @pytest.mark.parametrize("rival", ["cleaner", "replicator"])

@@ -81,3 +81,26 @@ def test_a_composite_key_matches_as_a_whole(memory_location):
     assert table.get(("x", 1)).rows() == [("x", 1)]
     with pytest.raises(lh.DataError, match="each of"):
         table.get(["x"])
+
+
+def test_keys_with_one_hash_are_told_apart(memory_location, monkeypatch):
+    monkeypatch.setattr(
+        pl.DataFrame, "hash_rows", lambda rows: pl.Series(np.zeros(len(rows), "u8"))
+    )
+    table = memory_location.create({"id": pl.String, "v": pl.Int64})
+    for value, keys in enumerate(["abcd", "be", "ae", "f"]):
+        table.upsert([{"id": key, "v": value} for key in keys])
+    assert table.scan().sort("id").collect()["v"].to_list() == [2, 1, 0, 0, 2, 3]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.String])
+def test_a_writer_that_holds_the_keys_leaves_no_small_write_pending(local_location, dtype):
+    frame = pl.DataFrame({"id": pl.arange(20_000, eager=True).cast(dtype), "v": 0})
+    table = local_location.create(frame.schema)
+    table.upsert(frame)
+    for step in range(20):
+        table.upsert(frame[step * 900].with_columns(v=1))
+        assert not table.files()["pending"].any()
+    local_location.open().upsert(frame[5].with_columns(v=1))
+    assert table.files()["pending"].sum() == 1
+    assert table.scan().select(pl.len(), pl.sum("v")).collect().row(0) == (20_000, 21)

@@ -169,7 +169,7 @@ def test_verify_names_a_key_that_lives_twice(tmp_path):
     table = lh.create_table(tmp_path, SCHEMA, "id")
     table.upsert([row(1, 1), row(2, 1)])
     version = table.upsert([row(2, 2)]).version
-    reseal(commit_file(tmp_path, version), lambda body: body["state"].update(masks=[]))
+    reseal(commit_file(tmp_path, version), lambda body: body["state"].update(recent_masks={}))
     (problem,) = lh.open_table(tmp_path).verify().problems
     assert "twice" in problem and "2" in problem
 

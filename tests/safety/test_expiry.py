@@ -1,6 +1,7 @@
 """What `clean` lets go of: a key's last traces, and after a month, commit files."""
 
 import io
+from contextlib import contextmanager
 from datetime import timedelta
 
 import polars as pl
@@ -128,3 +129,22 @@ def test_a_frame_of_a_cleaned_version_fails_and_gives_no_part_of_its_rows(locati
     table.clean(timedelta(0))
     with pytest.raises((lh.LakehouseError, pl.exceptions.PolarsError, OSError)):
         frame.collect()
+
+
+def test_a_restore_whose_target_is_cleaned_under_it_reports_no_damage(memory_location, monkeypatch):
+    hooks.checkpoint_early(monkeypatch)
+    table = memory_location.create({"id": pl.Int64})
+    table.upsert([{"id": key} for key in range(4)])
+    target = table.delete([1]).version
+    table.compact(full=True)
+    waiting = [lambda: table.clean(timedelta(0))]
+
+    @contextmanager
+    def clean_first(verb, path):
+        if verb == "read" and path.startswith("_masks") and waiting:
+            waiting.pop()()
+        yield
+
+    hooks.around_storage_calls(monkeypatch, clean_first)
+    with pytest.raises(lh.NotFoundError, match="was cleaned"):
+        memory_location.open().restore(target)

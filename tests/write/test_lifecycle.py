@@ -1,8 +1,10 @@
+import io
 import shutil
 from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import lakehouse as lh
@@ -112,3 +114,16 @@ def test_savepoint_names_are_unique_and_can_be_deleted(memory_location):
     for call in (table.delete_savepoint, table.scan, table.restore):
         with pytest.raises(lh.NotFoundError, match="savepoint"):
             call("../a name")
+
+
+def test_the_codec_follows_the_storage_unless_one_is_chosen(local_location, s3_location):
+    def codec(location, **properties):
+        table = location.create({"id": pl.Int64}, properties=properties)
+        table.upsert([{"id": 1}])
+        data = table._store.storage.read(table.files()["path"].item())
+        return pq.read_metadata(io.BytesIO(data)).row_group(0).column(0).compression
+
+    assert (codec(local_location.child("a")), codec(s3_location)) == ("SNAPPY", "ZSTD")
+    assert codec(local_location.child("b"), parquet_compression="zstd") == "ZSTD"
+    with pytest.raises(lh.DefinitionError, match="one of auto, zstd"):
+        codec(local_location.child("c"), parquet_compression="zip")
