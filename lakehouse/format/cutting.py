@@ -95,7 +95,9 @@ def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
 
     def write(file: DataFile) -> None:
         assert file.content is not None
-        data = storage.write_from(file.path, partial(write_parquet, file.content))
+        data = storage.write_from(
+            file.path, partial(write_parquet, file.content), file.memory > _SMALL_LOG_BYTES
+        )
         if statistics.takes_text_from_footer(file.content.rows):
             statistics.fill_from_footer(file.stats, file.content.schema, data)
         file.content.written = (len(data), checksum(data))

@@ -38,12 +38,14 @@ def sort_order(keys: pl.DataFrame) -> pl.Series | None:
 
 def take(rows: pl.DataFrame, positions: pl.Series | Indices) -> pl.DataFrame:
     """For most of the rows. Gathering from many chunks takes five times as long."""
-    return rows.rechunk()[positions]
+    return (
+        gather(rows, positions) if rows.height < _SHORTCUTS_FROM_ROWS else rows.rechunk()[positions]
+    )
 
 
-def gather(rows: pl.DataFrame, positions: Indices) -> pl.DataFrame:
-    """For few rows and columns, which are not worth a trip to Polars' thread pool."""
-    chosen = pl.Series(positions.astype(np.uint32))
+def gather(rows: pl.DataFrame, positions: pl.Series | Indices) -> pl.DataFrame:
+    """For few rows, which are not worth a trip to Polars' thread pool."""
+    chosen = pl.Series(np.asarray(positions, dtype=np.uint32))
     return pl.DataFrame([column[chosen] for column in rows])
 
 

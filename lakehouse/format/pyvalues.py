@@ -35,6 +35,9 @@ _MICROSECOND = timedelta(microseconds=1)
 def from_python(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.Series:
     """A series of `dtype`, or with None, of the type that the values suggest."""
     try:
+        if dtype == pl.String and values and type(values[0]) is str:
+            with suppress(TypeError, ValueError):  # Polars then takes nothing but text and None.
+                return pl.Series(column, values, pl.String)
         kinds = set(map(type, values)) - {type(None)}
         kind_of: Any = type
         if any(issubclass(kind, datetime | time) for kind in kinds):
@@ -96,7 +99,8 @@ def _infer(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.
 
 
 def _decimals(values: Sequence[Any], dtype: pl.DataType | None, column: str) -> pl.Series:
-    texts = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    texts = pl.Series(list(map(str, values)), dtype=pl.String)
+    texts = texts.set(texts == "None", None)
     if texts.str.contains("E", literal=True).any():
         # Spelled out, within reason: the exponent can be in the billions.
         texts = pl.Series(

@@ -14,6 +14,7 @@ from lakehouse.read.keyindex import KeyIndex
 Indexed = tuple[KeyIndex, Sequence[DataFile]]  # The files are in the order of the index.
 
 _MOST_TEXTS_COPIED = 200_000  # More lie too scattered in memory: reading them back is faster.
+_HAS_WRITTEN = object()  # In the cache of a handle that has, and so is likely to write again.
 _ROWS_PER_READ = 2_000_000
 _SMALL_FILE_ROWS = 16_384  # These share an index: a search of each would cost more than its rows.
 
@@ -45,6 +46,7 @@ class KeyCache:
             for group in _groups(batch):
                 rows = sum(file.rows for file in group)
                 index = KeyIndex(group, entries[:rows], self._definition.key)
+                index.will_be_reused = bool(self._objects.cached(_HAS_WRITTEN))
                 entries = entries[rows:]
                 if not any(file.content for file in group):
                     self._keep(index)
@@ -52,6 +54,7 @@ class KeyCache:
 
     def keep_written(self, files: Sequence[DataFile]) -> None:
         """For files that were just committed from memory: the next write will search them."""
+        self._objects.remember(_HAS_WRITTEN, True, 0)
         names = self._definition.entry_columns
         files = [file for file in files if file.content]
         has_text = any(

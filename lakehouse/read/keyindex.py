@@ -16,8 +16,8 @@ Codes = NDArray[np.uint64]  # The upper half is from a key's hash, the lower is 
 
 _TEXT = (pl.String, pl.Binary)
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing.
-_POSITION = np.uint64(2**32 - 1)
-_SEARCH_ADVANTAGE = 128  # One binary search in text costs as much as hashing this many keys.
+_HALF, _POSITION = np.uint64(32), np.uint64(2**32 - 1)
+_SEARCH_ADVANTAGE = 32  # One binary search in text costs as much as hashing this many keys.
 
 
 def _codes(keys: pl.DataFrame) -> Codes:
@@ -55,7 +55,7 @@ class KeyIndex:
         self._keys = entries[list(key)]
         self._is_sorted = len(files) == 1 and len(key) == 1
         self._numbers = numbers(self._keys) if self._is_sorted else None
-        self._searched = False
+        self.will_be_reused = False
 
     @property
     def size(self) -> float:
@@ -74,7 +74,7 @@ class KeyIndex:
             same = self._numbers[rows] == values
             return rows[same], among[same]
         # Many indexes are searched once, and for those hashing does not pay.
-        once, self._searched = not self._searched, True
+        once, self.will_be_reused = not self.will_be_reused, True
         if once and self._is_sorted and len(among) * _SEARCH_ADVANTAGE < self._keys.height:
             rows = search(self._keys[:-1], gather(wanted.keys, among), "left")
         else:
@@ -94,15 +94,11 @@ class KeyIndex:
     def _same_hash(self, wanted: Codes) -> tuple[Indices, Indices]:
         codes = self._sorted_codes
         at = codes.searchsorted(wanted & ~_POSITION)
-        rows, keys = [], []
+        pairs = []
         while len(at):
             same = (at < len(codes)) & (codes.take(at, mode="clip") ^ wanted <= _POSITION)
             at, wanted = at[same], wanted[same]
-            rows.append(codes[at])
-            keys.append(wanted)
+            pairs.append(codes[at] << _HALF | wanted & _POSITION)
             at += 1
-        return _positions(rows), _positions(keys)
-
-
-def _positions(parts: list[Codes]) -> Indices:
-    return (np.concatenate(parts) & _POSITION).astype(np.int64)
+        found = np.sort(np.concatenate(pairs))  # By row, so that what follows reads in order.
+        return (found >> _HALF).astype(np.int64), (found & _POSITION).astype(np.int64)

@@ -155,14 +155,22 @@ class _Finder:
     ) -> None:
         """`rows` count on from each file's start. Their entries are `at`, or at the rows."""
         at = rows if at is None else at
-        first = np.array(starts)
-        owner = np.maximum(first.searchsorted(rows, "right") - 1, 0)
-        positions = rows - first[owner]
-        counts = (positions >= 0) & (positions < np.array([file.rows for file in files])[owner])
-        shift = np.array([self._starts[file.path] for file in files])
-        self._rows.append((positions + shift[owner])[counts])
-        self._keys.append(keys[counts])
-        chosen = pl.Series(at[counts].astype(np.uint32))
+        shifts = [
+            self._starts[file.path] - start for file, start in zip(files, starts, strict=True)
+        ]
+        if (
+            files[0].rows == entries.height and at is rows
+        ):  # The entries of one file: the usual case.
+            self._rows.append(rows + shifts[0])
+        else:
+            first = np.array(starts)
+            owner = np.maximum(first.searchsorted(rows, "right") - 1, 0)
+            ends = first + [file.rows for file in files]
+            counts = (rows >= first[owner]) & (rows < ends[owner])
+            self._rows.append((rows + np.array(shifts)[owner])[counts])
+            keys, at = keys[counts], at[counts]
+        self._keys.append(keys)
+        chosen = pl.Series(at.astype(np.uint32))
         for values in self._ordering:
             values.append(entries.get_column(values.name)[chosen])
 

@@ -16,6 +16,7 @@ from lakehouse.format.schema import PRIVATE
 DIRECT = f"{PRIVATE}direct"
 DELETE = f"{PRIVATE}delete"
 
+_MOST_RANKS = 2**31
 _FEW_ENTRIES = 2048
 
 
@@ -39,14 +40,17 @@ def any_of_key(starts: Flags, flags: Flags) -> Flags:
 
 
 def ranks(columns: Sequence[pl.Series], height: int) -> Indices:
-    """Small integers in the order of the precombine values. 0 is null, the lowest."""
+    """Integers of 32 bits in the order of the precombine values. 0 is null, the lowest."""
     if not columns:
         return np.zeros(height, dtype=np.int64)
     if len(columns) > 1:
         each = pl.DataFrame({str(i): ranks([column], height) for i, column in enumerate(columns)})
         return np.where(each.max_horizontal() > 0, ranks([each.to_struct()], height), 0)
-    if height < _FEW_ENTRIES and (values := numbers(columns[0].to_frame())) is not None:
-        return np.unique(values, return_inverse=True)[1] + 1
+    if len(columns[0]) and (values := numbers(columns[0].to_frame())) is not None:
+        if int(values.max()) - int(low := values.min()) < _MOST_RANKS:
+            return values.astype(np.int64) - low.astype(np.int64) + 1
+        if height < _FEW_ENTRIES:
+            return np.unique(values, return_inverse=True)[1] + 1
     return columns[0].rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags, KeyRange, sort_order, starts_of_keys, take
+from lakehouse.format.keys import Flags, KeyRange, sort_by_key, starts_of_keys
 from lakehouse.format.masks import Masks, union
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.values import from_text
@@ -25,6 +25,7 @@ ENTRIES_PER_STEP = 2_000_000
 STORED_PER_PENDING = 256
 _ROWS_PER_REQUEST = 4096  # Each of many remote files counts for at least this many.
 _FEW_FILES = 8
+_FEW_ROWS = 1024  # Quicker to search for than to rule out.
 _MOST_FILES_HELD = 64  # Searching more would take longer than the rest of a small write.
 
 _settled: WeakKeyDictionary[Snapshot, Snapshot] = WeakKeyDictionary()
@@ -56,8 +57,7 @@ def settle(
     if keys is not None:
         scan = FileScan(snapshot, pending)
         decide(scan, rows_of_keys(scan, [*definition.entry_columns, ROW], keys).collect())
-    elif not _stand_apart(definition, pending) or (stored & _overlapped(snapshot)).any():
-        rows = sum(file.rows for file in pending)
+    elif (rows := sum(file.rows for file in pending)) < _FEW_ROWS or _may_meet(snapshot, stored):
         steps = ceil(rows / ENTRIES_PER_STEP)
         for step in split_range(snapshot, pending, KeyRange(), steps, rows):
             scan = FileScan(snapshot, files_in(definition, pending, step))
@@ -76,15 +76,15 @@ def is_cheap_to_settle(snapshot: Snapshot, sought: int = 0) -> bool:
     budget = STORED_PER_PENDING * (sought + sum(file.rows for file in snapshot.pending))
     rows = snapshot.files.column("rows").to_numpy()
     least = _ROWS_PER_REQUEST if snapshot.objects.storage.remote and len(rows) > _FEW_FILES else 0
-    if rows.clip(least).sum() <= budget:
-        return True
-    chosen = _settled_files(snapshot) & _overlapped(snapshot)
-    if rows[chosen].clip(least).sum() < budget:
-        return True
-    if chosen.sum() > _MOST_FILES_HELD:
-        return False
-    _, absent = KeyCache(snapshot).held(snapshot.files.select(chosen))
-    return sum(max(file.rows, least) for file in absent) < budget
+
+    def fits(chosen: Flags) -> bool:
+        if chosen.sum() > _MOST_FILES_HELD:
+            return bool(rows[chosen].clip(least).sum() < budget)
+        _, absent = KeyCache(snapshot).held(snapshot.files.select(chosen))
+        return sum(max(file.rows, least) for file in absent) < budget
+
+    settled = _settled_files(snapshot)
+    return fits(settled) or fits(settled & _overlapped(snapshot))
 
 
 def _settled_files(snapshot: Snapshot) -> Flags:
@@ -101,6 +101,11 @@ def _overlapped(snapshot: Snapshot) -> Flags:
     span = from_text([first[0], last[0]], lead.dtype)
     low, high, _ = snapshot.files.statistics(lead)
     return ((high >= span[:1]) & (low <= span[1:])).to_numpy()
+
+
+def _may_meet(snapshot: Snapshot, stored: Flags) -> bool:
+    apart = _stand_apart(snapshot.definition, snapshot.pending)
+    return not apart or bool((stored & _overlapped(snapshot)).any())
 
 
 def _stand_apart(definition: Definition, pending: Sequence[DataFile]) -> bool:
@@ -124,9 +129,10 @@ def _losers(
         return {}, ()
     definition = scan.snapshot.definition
     key = list(definition.key)
-    if (order := sort_order(entries[key])) is not None:
-        entries = take(entries, order)
-    starts = starts_of_keys(entries[key])
+    starts = np.ones(entries.height, dtype=bool)
+    if len(scan.files) > 1:
+        entries = sort_by_key(entries, key)
+        starts = starts_of_keys(entries[key])
     found = locate(
         scan.snapshot, entries[key] if starts.all() else entries[key].filter(starts), stored
     )

@@ -4,9 +4,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 
 from lakehouse.errors import DefinitionError
-from lakehouse.format.definition import Definition
-from lakehouse.format.fileset import FileSet
-from lakehouse.format.objects import Objects
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.tasks import run_tasks
 from lakehouse.format.transaction import Transaction
@@ -15,7 +12,6 @@ from lakehouse.write.edit import Edit
 from lakehouse.write.inputs import Chunk, Input
 from lakehouse.write.patching import stage_patches
 from lakehouse.write.staging import Operation, Staged, Stager
-from timeline import connect
 
 _CHUNKS_AHEAD = 4  # Held in the caller's memory while an executor works on them.
 
@@ -69,13 +65,6 @@ def stage_input(
             chunks.append(staged if only else replace(staged, run=transaction.write(staged.run)))
             del chunk, staged
     return Edit.of(snapshot, chunks, operation)
-
-
-def rehearse(definition: Definition, operation: Operation, source: Input) -> None:
-    """Raises what an empty table of this definition would, and stores nothing."""
-    empty = Snapshot(0, definition, FileSet(Objects(connect("memory://"), "")))
-    for chunk, _ in source.chunks():
-        Stager(empty, operation).in_memory(chunk)
 
 
 def _stage(task: tuple[Stager, Chunk]) -> Staged:

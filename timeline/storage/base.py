@@ -91,8 +91,10 @@ class Storage:
         with self._call("write", path, reading=False):
             self._write(self._full(path), data)
 
-    def write_from(self, path: str, produce: Callable[[IO[bytes]], object]) -> bytes | mmap:
-        """`write`, for a large file that `produce` puts out bit by bit. Returns its bytes."""
+    def write_from(
+        self, path: str, produce: Callable[[IO[bytes]], object], large: bool
+    ) -> bytes | mmap:
+        """`write`, for a file that `produce` puts out bit by bit. Returns its bytes."""
         produce(buffer := io.BytesIO())
         self.write(path, data := buffer.getvalue())
         return data

@@ -31,7 +31,11 @@ class LocalStorage(Storage):
                         sizes[self._relative(full)] = os.path.getsize(full)
         return sizes
 
-    def write_from(self, path: str, produce: Callable[[IO[bytes]], object]) -> bytes | mmap:
+    def write_from(
+        self, path: str, produce: Callable[[IO[bytes]], object], large: bool
+    ) -> bytes | mmap:
+        if not large:
+            return super().write_from(path, produce, large)
         with self._call("write", path, reading=False):
             with _synced(full := self._full(path)) as file:
                 produce(file)
