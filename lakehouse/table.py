@@ -27,7 +27,8 @@ from lakehouse.services.replication import ReplicationResult, replicate
 from lakehouse.services.rewriting import DEFAULT_MEMORY_BYTES, Progress, Resources
 from lakehouse.write import operations, savepoints
 from lakehouse.write.altering import Alteration
-from lakehouse.write.committing import BatchId, WriteResult
+from lakehouse.write.batch_ids import BatchId
+from lakehouse.write.committing import WriteResult
 from lakehouse.write.conforming import read_keys
 from lakehouse.write.distributed import DistributedWrite
 from lakehouse.write.operations import Options, Plan, write_rows

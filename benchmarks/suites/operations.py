@@ -10,7 +10,7 @@ import polars as pl
 import lakehouse as lh
 from benchmarks.checking import Answer, WrongRows
 from benchmarks.contest import Contest, contest
-from benchmarks.data import KEY, KEY_KINDS, Feed
+from benchmarks.data import KEY, KEY_KINDS, PRICE, QUERIES, Feed
 from benchmarks.engines import KEYED, Lakehouse
 from benchmarks.results import BASELINE, DELTA, OURS, PEERS, at_least, faster, within
 from benchmarks.run import Run
@@ -29,7 +29,7 @@ def measure(run: Run) -> None:
         feed = Feed(run.settings.rows, KEY_KINDS[kind], run.settings.skew)
         _writes(case, feed)
         if OURS in run.settings.engines:
-            for part in (_changes_and_gets, _sessions, _alter, _upkeep):
+            for part in (_changes_and_gets, _patched_reads, _sessions, _alter, _upkeep):
                 with contest(case, feed, (Lakehouse,)) as tables:
                     part(case, tables)
 
@@ -111,6 +111,29 @@ def _net_changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
         "update_preimage": old.join(changed, on=KEY, how="semi"),
     }
     return pl.concat(rows.with_columns(_change_type=pl.lit(kind)) for kind, rows in parts.items())
+
+
+def _patched_reads(run: Run, tables: Contest) -> None:
+    reads = {
+        f"{name} after a partial update of 1% in its column, beside before": QUERIES[name]
+        for name in ("full scan", "group-by")
+    }
+    if not run.wants(*reads):
+        return
+    tables.load()
+    engine, before = tables.engines[OURS], tables.feed.loaded
+    version = engine.handle.version
+    given = before.sample(tables.feed.one_percent, seed=0).select(KEY, -pl.col(PRICE))
+    engine.handle.update(given)
+    rows = {OURS: before.update(given, on=KEY), BASELINE: before}
+    for name, query in reads.items():
+        answers = {side: Answer.of(query(each.lazy())) for side, each in rows.items()}
+        calls = {
+            OURS: partial(engine.query, query),
+            BASELINE: lambda query=query: query(engine.open().scan(version)).collect(),
+        }
+        times = race(calls, lambda side, got, of=answers: of[side].check(side, got), tables.repeats)
+        run.record(name, times, within((BASELINE,), 1.35))
 
 
 def _sessions(run: Run, tables: Contest) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import orjson
 
 from lakehouse.errors import ConflictError
-from lakehouse.write.committing import BatchId, Producer
+from lakehouse.write.batch_ids import BatchId, Producer
 
 if TYPE_CHECKING:
     from lakehouse.table import Table

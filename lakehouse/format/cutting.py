@@ -1,6 +1,7 @@
 """Cuts rows into files, and writes those."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -14,6 +15,7 @@ from lakehouse.format.keys import take
 from lakehouse.format.limits import MAX_TABLETS_PER_WRITE
 from lakehouse.format.objects import Objects
 from lakehouse.format.tasks import CORES, in_parallel
+from timeline import TimelineError
 
 # A batch with fewer rows for each tablet that it touches is one shared log.
 ROWS_FOR_OWN_FILE = 4096
@@ -107,7 +109,15 @@ def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
 
     unwritten = [file for file in files if file.content and not file.content.written]
     large = any(file.memory > _SMALL_LOG_BYTES for file in unwritten)
-    in_parallel(
-        write, unwritten, storage.parallel_calls if storage.remote and not large else CORES + 2
-    )
+    workers = storage.parallel_calls if storage.remote and not large else CORES + 2
+    try:
+        in_parallel(write, unwritten, workers)
+    except Exception:
+        # On a worker nobody else knows these names, and a full disk needs the space back.
+        with suppress(TimelineError):
+            storage.delete(file.path for file in unwritten)
+        for file in unwritten:
+            assert file.content is not None
+            file.content.written = None
+        raise
     return [file.without_content() for file in files]

@@ -13,6 +13,7 @@ from lakehouse.format.definition import Definition
 from lakehouse.format.field_ids import with_ids
 from lakehouse.format.keys import KeyText, key_texts
 from lakehouse.format.names import require_inside
+from lakehouse.format.records import from_fields
 from lakehouse.format.schema import PRIVATE, Schema
 from lakehouse.format.statistics import Statistics, statistics_of
 
@@ -81,7 +82,7 @@ class DataFile:
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> "DataFile":
         keys = {"first_key": tuple(body["first_key"]), "last_key": tuple(body["last_key"])}
-        return cls(**{**body, **keys})
+        return from_fields(cls, body, **keys)
 
     def without_content(self) -> "DataFile":
         if self.content is None:
@@ -101,14 +102,20 @@ def checksum(data: bytes | mmap) -> str:
 def write_parquet(content: Content, sink: IO[bytes]) -> None:
     rows, schema = content.rows, content.schema
     ids = tuple(schema[name].id if name in schema else None for name in rows.columns)
-    rows.write_parquet(
-        sink,
-        compression=content.codec,
-        compression_level=1 if content.codec == "zstd" else None,
-        row_group_size=min(max((rows.height + 1) // 2, _SMALLEST_ROW_GROUP), ROW_GROUP_ROWS),
-        data_page_size=_PAGE_BYTES,
-        arrow_schema=_arrow_schema(tuple(rows.schema.items()), ids),
-    )
+    try:
+        rows.write_parquet(
+            sink,
+            compression=content.codec,
+            compression_level=1 if content.codec == "zstd" else None,
+            row_group_size=min(max((rows.height + 1) // 2, _SMALLEST_ROW_GROUP), ROW_GROUP_ROWS),
+            data_page_size=_PAGE_BYTES,
+            arrow_schema=_arrow_schema(tuple(rows.schema.items()), ids),
+        )
+    except pl.exceptions.ComputeError as error:
+        # Polars words a full disk as if a file were damaged.
+        if cause := str(error).partition("underlying IO error: ")[2]:
+            raise OSError(cause) from None
+        raise
 
 
 @cache

@@ -72,7 +72,7 @@ class Definition:
         if isinstance(default, int) and isinstance(value, str):
             flags: dict[str, Property] = {"true": True, "false": False}
             value = flags.get(value.lower(), int(value) if value.isdecimal() else value)
-        if default is not None and (type(value) is not type(default) or str(value)[0] in "-0"):
+        if isinstance(default, int) and (type(value) is not type(default) or str(value)[0] in "-0"):
             kind = "True or False" if isinstance(default, bool) else "a positive integer"
             raise DefinitionError(f"the property {name!r} is {kind}, not {value!r}")
         if not isinstance(name, str) or not isinstance(value, Property | None):
@@ -101,7 +101,7 @@ class Definition:
             tuple(body["precombine"]),
             body["table_type"],
             Partitioning.from_json(body["partitioning"]),
-            body["properties"],
+            _DEFAULT_PROPERTIES | body["properties"],
         )
 
 

@@ -15,6 +15,7 @@ import polars as pl
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.keys import Flags, Indices
 from lakehouse.format.objects import ObjectRef, Objects, encode_arrow
+from lakehouse.format.records import from_fields
 from lakehouse.format.schema import Column
 from lakehouse.format.values import from_text
 
@@ -211,6 +212,6 @@ class FileSet:
 
     @classmethod
     def from_json(cls, objects: Objects, body: dict[str, Any]) -> "FileSet":
-        checkpoint = body["checkpoint"] and ObjectRef(**body["checkpoint"])
+        checkpoint = body["checkpoint"] and from_fields(ObjectRef, body["checkpoint"])
         added = tuple(map(DataFile.from_json, body["added"]))
         return cls(objects, checkpoint, added, frozenset(body["removed"]))

@@ -19,7 +19,7 @@ Positions = NDArray[np.uint32]
 NO_ROWS = FrozenBitMap()
 
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
-_MERGE_FACTOR = 4
+MERGE_FACTOR = 4
 _ALWAYS_MERGE_ROWS = 4096
 _ROWS_IN_COMMIT = 4096
 _ROWS_PER_PATH = 40  # A path takes the space of about this many positions.
@@ -46,9 +46,7 @@ def load_masks(objects: Objects, refs: Iterable[ObjectRef]) -> list[Masks]:
     def load(ref: ObjectRef) -> Masks:
         return objects.load(ref, lambda data: decode_masks(data, ref.path))
 
-    refs = list(refs)
-    objects.storage.each(load, [ref for ref in refs if objects.cached(ref.path) is None])
-    return [load(ref) for ref in refs]
+    return objects.load_each(list(refs), load)
 
 
 def stored_masks(objects: Objects, refs: tuple[ObjectRef, ...]) -> Masks:
@@ -103,8 +101,6 @@ def restack(
     stored = zip(refs, map(live, load_masks(objects, refs)), strict=True)
     stack = [(ref, masks) for ref, masks in stored if masks]
     top = live(fresh)
-    while (
-        top and stack and size(stack[-1][1]) <= max(_MERGE_FACTOR * size(top), _ALWAYS_MERGE_ROWS)
-    ):
+    while top and stack and size(stack[-1][1]) <= max(MERGE_FACTOR * size(top), _ALWAYS_MERGE_ROWS):
         top = union([stack.pop()[1], top])
     return [ref for ref, _ in stack], top

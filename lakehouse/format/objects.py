@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from lakehouse.format.names import require_inside
 from timeline import Storage
 
 T = TypeVar("T")
+R = TypeVar("R", bound="ObjectRef")
 
 _CACHE_BYTES = 384 * 2**20
 
@@ -77,3 +78,8 @@ class Objects:
             value = decode(data)
             self.remember(ref.path, value, memory or 4 * len(data))
         return value
+
+    def load_each(self, refs: Sequence[R], load: Callable[[R], T]) -> list[T]:
+        """`load` caches. What is not cached yet is fetched at once."""
+        self.storage.each(load, [ref for ref in refs if self.cached(ref.path) is None])
+        return [load(ref) for ref in refs]

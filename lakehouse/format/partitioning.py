@@ -14,6 +14,7 @@ from lakehouse.format.keys import key_frame
 from lakehouse.format.limits import MAX_PARTITION_LEVELS
 from lakehouse.format.names import folder_text
 from lakehouse.format.partition_spec import Bucket, PartitionBy, Range
+from lakehouse.format.records import from_fields
 from lakehouse.format.schema import Schema
 from lakehouse.format.types import is_ordered
 from lakehouse.format.values import texts_of
@@ -208,7 +209,9 @@ class Partitioning:
 
     @classmethod
     def from_json(cls, body: list[dict[str, Any]]) -> "Partitioning":
-        return cls(tuple(Level(**{k: _tuples(v) for k, v in level.items()}) for level in body))
+        return cls(
+            tuple(from_fields(Level, {k: _tuples(v) for k, v in level.items()}) for level in body)
+        )
 
 
 def renamed(names: Sequence[str], name: str, new_name: str) -> tuple[str, ...]:

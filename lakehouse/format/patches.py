@@ -3,19 +3,18 @@
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from lakehouse.errors import CorruptionError
-from lakehouse.format.masks import Masks, bitmap, positions_of, union
+from lakehouse.format.keys import copied
+from lakehouse.format.masks import MERGE_FACTOR, Masks, bitmap, positions_of, union
 from lakehouse.format.objects import ObjectRef, Objects
 
 # Of all of a version's patches, in memory: a reader loads those of the columns that it needs.
 MAX_PATCH_BYTES = 16 * 2**20
-
-_MERGE_FACTOR = 4
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,17 @@ class Patch:
 
     @property
     def memory(self) -> int:
-        return int(self.values.estimated_size()) + 4 * len(self.values)
+        return patch_bytes(self.values)
 
     @cached_property
     def starts(self) -> dict[str, int]:
         """Where each file's values begin."""
         ends = np.cumsum([0, *map(len, self.rows.values())]).tolist()
         return dict(zip(self.rows, ends, strict=False))
+
+
+def patch_bytes(values: pl.Series) -> int:
+    return int(values.estimated_size()) + 4 * len(values)
 
 
 def merged(patches: Sequence[Patch], paths: Sequence[str], dtype: pl.DataType) -> Patch:
@@ -58,7 +61,7 @@ def merged(patches: Sequence[Patch], paths: Sequence[str], dtype: pl.DataType) -
                 places = [np.concatenate(places)[np.unique(positions, return_index=True)[1]]]
             chosen += places
     values = pl.concat([pl.Series(dtype=dtype), *(each.values.cast(dtype) for each in patches)])
-    return Patch(rows, values.rechunk()[np.concatenate(chosen)])
+    return Patch(rows, copied(values.rechunk()[np.concatenate(chosen)]))
 
 
 def encode_patch(patch: Patch) -> bytes:
@@ -73,7 +76,11 @@ def encode_patch(patch: Patch) -> bytes:
     return buffer.getvalue()
 
 
-def load_patch(objects: Objects, ref: PatchRef) -> Patch:
+def load_patches(objects: Objects, refs: Sequence[PatchRef]) -> list[Patch]:
+    return objects.load_each(refs, partial(_load_patch, objects))
+
+
+def _load_patch(objects: Objects, ref: PatchRef) -> Patch:
     def decode(data: bytes) -> Patch:
         try:
             paths, positions, values = pl.read_parquet(data, columns=["path", "position", "value"])
@@ -100,11 +107,12 @@ def restacked(
 
     As with masks, each kept one is several times the size of the next.
     """
+    loaded = list(zip(refs, load_patches(objects, refs), strict=True))
     for column in sorted(types.keys() & {*fresh, *(ref.column for ref in refs)}):
-        stored = ((ref, load_patch(objects, ref)) for ref in refs if ref.column == column)
+        stored = ((ref, patch) for ref, patch in loaded if ref.column == column)
         stack = [(ref, patch) for ref, patch in stored if any(map(is_live, patch.rows))]
         top = [fresh[column]] if column in fresh else []
-        while stack and stack[-1][0].memory <= _MERGE_FACTOR * sum(each.memory for each in top):
+        while stack and stack[-1][0].memory <= MERGE_FACTOR * sum(each.memory for each in top):
             top.insert(0, stack.pop()[1])
         yield from (ref for ref, _ in stack)
         if paths := [*filter(is_live, dict.fromkeys(path for each in top for path in each.rows))]:

@@ -10,6 +10,7 @@ import polars as pl
 from lakehouse.errors import DataError, DefinitionError
 from lakehouse.format.limits import MAX_COLUMNS, MAX_NAME_LENGTH
 from lakehouse.format.pyvalues import from_python
+from lakehouse.format.records import from_fields
 from lakehouse.format.types import decode_type, encode_type, storable_type, widens
 from lakehouse.format.values import Text, decode_value, encode_value
 
@@ -145,6 +146,6 @@ class Schema:
             history = tuple(
                 Stored(at, name, decode_type(kind)) for at, name, kind in column["history"]
             )
-            return Column(**{**column, "history": history})
+            return from_fields(Column, column, history=history)
 
         return cls(tuple(map(decode, body["columns"])), body["layout"], body["next_id"])

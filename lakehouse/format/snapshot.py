@@ -1,8 +1,8 @@
 """A table at one version. A draft of the next version is a snapshot too, partly in memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -11,6 +11,7 @@ from lakehouse.errors import CorruptionError
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.definition import Definition
 from lakehouse.format.fileset import FileSet
+from lakehouse.format.keys import Flags
 from lakehouse.format.masks import (
     NO_ROWS,
     Masks,
@@ -20,7 +21,8 @@ from lakehouse.format.masks import (
     union,
 )
 from lakehouse.format.objects import ObjectRef, Objects
-from lakehouse.format.patches import Patch, PatchRef, load_patch
+from lakehouse.format.patches import Patch, PatchRef, load_patches
+from lakehouse.format.records import from_fields
 from lakehouse.format.schema import Column
 from timeline import Instant
 
@@ -45,9 +47,10 @@ class Snapshot:
     definition: Definition
     files: FileSet
     mask_objects: tuple[ObjectRef, ...] = ()
-    fresh_masks: Masks = field(default_factory=dict)  # Not in an object yet.
+    recent_masks: Masks = field(default_factory=dict)  # Not in an object yet.
     patch_objects: tuple[PatchRef, ...] = ()  # Each column's oldest first.
-    fresh_patches: Mapping[int, Patch] = field(default_factory=dict)  # By field id.
+    # By field id. Only a proposal has any, and no read sees them.
+    fresh_patches: Mapping[int, Patch] = field(default_factory=dict)
     settled_through: int = 0  # Files of a later sequence are pending.
     next_sequence: int = 1
     rows_version: int = 0  # The last version that may have changed a row or tombstone.
@@ -69,13 +72,18 @@ class Snapshot:
     @cached_property
     def masks(self) -> Masks:
         """May also name files that are gone."""
-        return union([stored_masks(self.objects, self.mask_objects), self.fresh_masks])
+        return union([stored_masks(self.objects, self.mask_objects), self.recent_masks])
 
     @cached_property
     def pending(self) -> list[DataFile]:
         if self.next_sequence == self.settled_through + 1:
             return []
         return sorted(self.files.after(self.settled_through), key=lambda file: file.sequence)
+
+    @property
+    def is_settled(self) -> Flags:
+        """A flag for each file."""
+        return self.files.column("sequence").to_numpy() <= self.settled_through
 
     @property
     def pinned(self) -> set[int]:
@@ -102,22 +110,25 @@ class Snapshot:
         """Every file outside the timeline that this version needs."""
         return {*self.files.column("path"), *(ref.path for ref in self.references)}
 
-    def patches_of(self, column: int) -> list[Patch]:
-        """Oldest first."""
-        refs = [ref for ref in self.patch_objects if ref.column == column]
-        stored = self.objects.storage.each(partial(load_patch, self.objects), refs) if refs else []
-        return [*stored, *filter(None, [self.fresh_patches.get(column)])]
+    def patches_of(self, columns: Collection[int]) -> dict[int, list[Patch]]:
+        """By field id, oldest first."""
+        refs = [ref for ref in self.patch_objects if ref.column in columns]
+        found: dict[int, list[Patch]] = {}
+        for ref, patch in zip(refs, load_patches(self.objects, refs), strict=True):
+            found.setdefault(ref.column, []).append(patch)
+        return found
 
-    def patched(self, beside: "Snapshot | None" = None) -> Masks:
-        """The positions that have a patch here, and may lack it in `beside`."""
-        refs = (ref for ref in self.patch_objects if not beside or ref not in beside.patch_objects)
-        rows = union(load_patch(self.objects, ref).rows for ref in refs)
+    def patched(self, beside: "Snapshot | None" = None, column: int | None = None) -> Masks:
+        """The positions that have a patch here, in `column` or any, and may lack it in `beside`."""
+        shared = beside.patch_objects if beside else ()
+        refs = [r for r in self.patch_objects if r not in shared and column in (None, r.column)]
+        rows = union(patch.rows for patch in load_patches(self.objects, refs))
         return {path: positions for path, positions in rows.items() if path in self.files}
 
     def statistics(self, column: Column) -> tuple[pl.Series, ...]:
         """`FileSet.statistics`, unknown for the files in which the column is patched."""
         known = self.files.statistics(column)
-        if not (patches := self.patches_of(column.id)):
+        if not (patches := self.patches_of([column.id]).get(column.id)):
             return known
         stale = self.files.column("path").is_in([path for each in patches for path in each.rows])
         return tuple(each.zip_with(~stale, each.clear(len(each))) for each in known)
@@ -139,17 +150,17 @@ class Snapshot:
             if file.path in masks
             and masks[file.path].union_cardinality(self.masks.get(file.path, NO_ROWS)) == file.rows
         ]
-        fresh = union([self.fresh_masks, masks])
-        return replace(self, files=self.files.change(removed=emptied), fresh_masks=fresh)
+        fresh = union([self.recent_masks, masks])
+        return replace(self, files=self.files.change(removed=emptied), recent_masks=fresh)
 
     def narrowed(self, files: Sequence[DataFile]) -> "Snapshot":
         """Only `files` and their masks: small enough to send to a worker."""
         masks = {file.path: self.masks[file.path] for file in files if file.path in self.masks}
         listed = FileSet(self.objects, added=tuple(files))
-        return replace(self, files=listed, mask_objects=(), fresh_masks=masks, batches={})
+        return replace(self, files=listed, mask_objects=(), recent_masks=masks, batches={})
 
     def unmasked(self) -> "Snapshot":
-        return replace(self, mask_objects=(), fresh_masks={})
+        return replace(self, mask_objects=(), recent_masks={})
 
     def emptied(self) -> "Snapshot":
         bare = replace(self.unmasked(), files=FileSet(self.objects), patch_objects=())
@@ -163,7 +174,7 @@ class Snapshot:
             "definition": self.definition.json,
             "files": self.files.to_json(),
             "masks": [vars(ref) for ref in self.mask_objects],
-            "recent_masks": masks_to_json(self.fresh_masks),
+            "recent_masks": masks_to_json(self.recent_masks),
             "patches": [vars(ref) for ref in self.patch_objects],
             **{name: getattr(self, name) for name in _COUNTERS},
             "batches": {name: list(batch) for name, batch in self.batches.items()},
@@ -181,9 +192,9 @@ class Snapshot:
                 instant.version,
                 like.definition if like and same else Definition.from_json(state["definition"]),
                 FileSet.from_json(objects, state["files"]),
-                tuple(ObjectRef(**ref) for ref in state["masks"]),
+                tuple(from_fields(ObjectRef, ref) for ref in state["masks"]),
                 masks_from_json(state["recent_masks"]),
-                tuple(PatchRef(**ref) for ref in state["patches"]),
+                tuple(from_fields(PatchRef, ref) for ref in state["patches"]),
                 batches={name: Batch(*batch) for name, batch in state["batches"].items()},
                 savepoints=dict(state["savepoints"]),
                 published=dict(state["published"]),

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -47,17 +47,31 @@ def meanwhile(call: Callable[[], object]) -> Iterator[None]:
 
 
 def run_tasks(
-    call: Callable[[T], R], items: Iterable[T], executor: Executor, ahead: int
+    call: Callable[[T], R],
+    items: Iterable[T],
+    executor: Executor,
+    ahead: int,
+    collect: Callable[[R], object],
 ) -> Iterator[R]:
-    """Results in order. Takes at most `ahead` items before their results are consumed."""
+    """Results in order. Takes at most `ahead` items before their results are consumed.
+
+    `collect` gets every result, also those that a failure leaves unconsumed.
+    """
     running: deque[Future[R]] = deque()
+
+    def oldest() -> R:
+        collect(result := running.popleft().result())
+        return result
+
     try:
         for item in items:
             running.append(executor.submit(call, item))
             del item
             if len(running) >= ahead:
-                yield running.popleft().result()
+                yield oldest()
         while running:
-            yield running.popleft().result()
+            yield oldest()
     finally:
-        wait([future for future in running if not future.cancel()])
+        for future in [future for future in running if not future.cancel()]:
+            if future.exception() is None:
+                collect(future.result())

@@ -132,7 +132,7 @@ class Transaction:
         return None
 
     def _flush(self, snapshot: Snapshot, proposal: Proposal) -> Snapshot:
-        """Store all that the draft holds in memory."""
+        """Stores what the draft holds in memory, except masks that fit into the commit."""
         draft = proposal.draft
         if any(file.content for file in draft.files.added):
             written = replace(draft.files, added=tuple(self.write(draft.files.added)))
@@ -151,7 +151,7 @@ class Transaction:
 
     def _flush_masks(self, draft: Snapshot, shrank: bool) -> Snapshot:
         is_live = draft.files.__contains__
-        fresh: Masks = {path: dead for path, dead in draft.fresh_masks.items() if is_live(path)}
+        fresh: Masks = {path: dead for path, dead in draft.recent_masks.items() if is_live(path)}
         spilled, staying = ({}, fresh) if fits_in_commit(fresh) else (fresh, {})
         refs = list(draft.mask_objects)
         if spilled or shrank:
@@ -159,7 +159,7 @@ class Transaction:
             if top:
                 refs.append(self.write_object(names.MASKS, encode_masks(top)))
                 draft.objects.remember(refs[-1].path, top, 4 * refs[-1].bytes)
-        return replace(draft, mask_objects=tuple(refs), fresh_masks=staying)
+        return replace(draft, mask_objects=tuple(refs), recent_masks=staying)
 
     def _flush_patches(self, draft: Snapshot) -> Snapshot:
         def stored(item: PatchRef | tuple[int, Patch]) -> PatchRef:

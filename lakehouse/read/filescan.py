@@ -163,7 +163,10 @@ class FileScan:
             )
 
         rows = rows.select(*map(current, columns, stored), ROW)
-        patched = [overlay(self.snapshot, column, files, pl.col(ROW)) for column in columns]
+        patches = self.snapshot.patches_of({column.id for column in columns})
+        patched = [
+            overlay(c, patches[c.id], files, pl.col(ROW)) for c in columns if c.id in patches
+        ]
         number = [pl.col(ROW).cast(pl.Int64) + int(self.starts[first])] if numbered else []
         changed = [each for each in (*patched, *number) if each is not None]
         return rows.with_columns(changed) if changed else rows

@@ -6,9 +6,10 @@ import polars as pl
 
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import KeyRange, key_texts
+from lakehouse.format.keys import KeyRange, copied, key_texts
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.read.filescan import ROW, FileScan
+from lakehouse.read.unstable import batches
 
 _SAMPLES_PER_PART = 256
 
@@ -22,18 +23,11 @@ def split_range(
     key, step = snapshot.definition.key, max(rows // (parts * _SAMPLES_PER_PART), 1)
     keys = FileScan(snapshot, files).lazy([*key, ROW], whole.filters(snapshot.definition.key_types))
     # By hash, as the same stride through equal files would meet the same keys in each.
-    copies = (_copied(name, dtype) for name, dtype in snapshot.definition.key_types.items())
-    sampled = keys.filter(pl.col(ROW).hash() % step == 0).select(copies).collect(engine="streaming")
-    sampled = sampled.sort(key)
+    sample = batches(keys.filter(pl.col(ROW).hash() % step == 0).select(key))
+    copies = [pl.DataFrame(list(map(copied, each))) for each in sample]
+    sampled = pl.concat([pl.DataFrame(schema=snapshot.definition.key_types), *copies]).sort(key)
     cuts = sorted({sampled.height * part // parts for part in range(1, parts)} - {0})
     return whole.cut(list(dict.fromkeys(key_texts(sampled[cuts]))) if cuts else [])
-
-
-def _copied(name: str, dtype: pl.DataType) -> pl.Expr:
-    """A sample of text points into the buffers that it came from, and would keep them all."""
-    if dtype not in (pl.String, pl.Binary):
-        return pl.col(name)
-    return pl.col(name).cast(pl.Binary).bin.encode("hex").str.decode("hex").cast(dtype)
 
 
 def files_in(definition: Definition, files: Sequence[DataFile], keys: KeyRange) -> list[DataFile]:

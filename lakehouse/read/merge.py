@@ -48,7 +48,7 @@ def ranks(columns: Sequence[pl.Series], height: int) -> Indices:
         return np.where(each.max_horizontal() > 0, ranks([each.to_struct()], height), 0)
     if len(columns[0]) and (values := numbers(columns[0].to_frame())) is not None:
         if int(values.max()) - int(low := values.min()) < _MOST_RANKS:
-            return values.astype(np.int64) - low.astype(np.int64) + 1
+            return np.asarray(values.astype(np.int64) - low.astype(np.int64) + 1)
         if height < _FEW_ENTRIES:
             return np.unique(values, return_inverse=True)[1] + 1
     return columns[0].rank("dense").fill_null(0).to_numpy().astype(np.int64)

@@ -26,7 +26,8 @@ STORED_PER_PENDING = 256
 _ROWS_PER_REQUEST = 4096  # Each of many remote files counts for at least this many.
 _FEW_FILES = 8
 _FEW_ROWS = 1024  # Quicker to search for than to rule out.
-_MOST_FILES_HELD = 64  # Searching more would take longer than the rest of a small write.
+# By whether storage is remote. Searching more would take longer than the rest of a small write.
+_MOST_FILES_HELD = {False: 64, True: 1024}
 
 _settled: WeakKeyDictionary[Snapshot, Snapshot] = WeakKeyDictionary()
 
@@ -45,7 +46,7 @@ def settle(
     if snapshot in _settled:
         return _settled[snapshot]
     definition = snapshot.definition
-    stored = _settled_files(snapshot) & (True if among is None else among)
+    stored = snapshot.is_settled & (True if among is None else among)
     parts: list[Masks] = []
     touched = list(pending)
 
@@ -75,20 +76,17 @@ def is_cheap_to_settle(snapshot: Snapshot, sought: int = 0) -> bool:
     """
     budget = STORED_PER_PENDING * (sought + sum(file.rows for file in snapshot.pending))
     rows = snapshot.files.column("rows").to_numpy()
-    least = _ROWS_PER_REQUEST if snapshot.objects.storage.remote and len(rows) > _FEW_FILES else 0
+    remote = snapshot.objects.storage.remote
+    least = _ROWS_PER_REQUEST if remote and len(rows) > _FEW_FILES else 0
 
     def fits(chosen: Flags) -> bool:
-        if chosen.sum() > _MOST_FILES_HELD:
+        if chosen.sum() > _MOST_FILES_HELD[remote]:
             return bool(rows[chosen].clip(least).sum() < budget)
         _, absent = KeyCache(snapshot).held(snapshot.files.select(chosen))
         return sum(max(file.rows, least) for file in absent) < budget
 
-    settled = _settled_files(snapshot)
+    settled = snapshot.is_settled
     return fits(settled) or fits(settled & _overlapped(snapshot))
-
-
-def _settled_files(snapshot: Snapshot) -> Flags:
-    return snapshot.files.column("sequence").to_numpy() <= snapshot.settled_through
 
 
 def _overlapped(snapshot: Snapshot) -> Flags:

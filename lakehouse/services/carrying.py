@@ -90,26 +90,19 @@ class Carrier:
 
     def _carry_patches(self, snapshot: Snapshot, result: Rewritten) -> None:
         before, self._patched_in = self._patched_in, snapshot
-        live = {
-            path: moved
-            for path, patched in snapshot.patched(before).items()
-            if (
-                moved := (patched & result.moved.get(path, NO_ROWS))
-                - snapshot.masks.get(path, NO_ROWS)
-            )
-        }
-        if not live:
-            return
         definition = snapshot.definition
-        ids = {ref.column for ref in snapshot.patch_objects if ref not in before.patch_objects}
-        columns = [column for column in definition.schema if column.id in ids]
-        scan = FileScan(snapshot, snapshot.files.named(live))
-        rows = scan.lazy([*definition.key, *(each.name for each in columns)], only=live).collect()
-        rows = sort_by_key(rows, definition.key)
         outputs = replace(self._basis, definition=definition).unmasked().narrowed(result.outputs)
-        found = locate(outputs, rows[list(definition.key)])
-        paths = [file.path for file in result.outputs]
-        for column in columns:
-            earlier = filter(None, [self._output_patches.get(column.id)])
-            patches = [*earlier, found.patch(rows[column.name])]
+        ids = {ref.column for ref in snapshot.patch_objects if ref not in before.patch_objects}
+        for column in (column for column in definition.schema if column.id in ids):
+            live = {
+                path: (rows & result.moved[path]) - snapshot.masks.get(path, NO_ROWS)
+                for path, rows in snapshot.patched(before, column.id).items()
+                if path in result.moved
+            }
+            scan = FileScan(snapshot, snapshot.files.named(live))
+            rows = scan.lazy([*definition.key, column.name], only=live).collect()
+            rows = sort_by_key(rows, definition.key)
+            patch = locate(outputs, rows[list(definition.key)]).patch(rows[column.name])
+            patches = [*filter(None, [self._output_patches.get(column.id)]), patch]
+            paths = [file.path for file in result.outputs]
             self._output_patches[column.id] = merged(patches, paths, column.dtype)

@@ -1,7 +1,6 @@
 """Compaction: on request, after each write, and inside a copy-on-write commit."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -10,7 +9,7 @@ import polars as pl
 from lakehouse.boundary import guarded
 from lakehouse.errors import DefinitionError
 from lakehouse.format.datafile import DELETED_AT
-from lakehouse.format.snapshot import Run, Snapshot
+from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import EXPIRE, Proposal, Transaction
 from lakehouse.read.filescan import ROW, FileScan
@@ -80,10 +79,10 @@ def compact(
     return CompactionResult(store.known.version, settled, _summaries(jobs), expired)
 
 
-def maintain(store: Store, try_settling: bool, added: Sequence[Run] | None) -> None:
+def maintain(store: Store, try_settling: bool, minor_after: Snapshot | None) -> None:
     """Runs after a write, which has committed: so it never fails.
 
-    `added` are the write's runs, if it did nothing but add them.
+    `minor_after`: the version before the write, if that wrote and deleted few rows.
     """
     snapshot = store.known
     if not snapshot.definition.properties["auto_compact"]:
@@ -96,17 +95,17 @@ def maintain(store: Store, try_settling: bool, added: Sequence[Run] | None) -> N
                 while merge_pending(store, planning.INLINE.fanout):
                     pass
                 return
-            elif added is not None and _is_too_soon(snapshot, added):
+            elif minor_after and _is_too_soon(minor_after, snapshot):
                 return
             _rewrite_rounds(store, planning.INLINE, Resources(), None)
     except Exception as error:
         log.warning("maintenance failed and is left for later; the write is safe: %s", error)
 
 
-def _is_too_soon(snapshot: Snapshot, added: Sequence[Run]) -> bool:
+def _is_too_soon(before: Snapshot, after: Snapshot) -> bool:
     """Planning costs more than a small write, so those take turns."""
-    is_small = sum(file.rows for run in added for file in run) < planning.INLINE.min_rows
-    return is_small and snapshot.next_sequence % _SMALL_WRITES_PER_PLAN >= len(added)
+    turns = (each.settled_through // _SMALL_WRITES_PER_PLAN for each in (before, after))
+    return not before.pending and len(set(turns)) == 1
 
 
 def rewrite_patched(store: Store) -> None:

@@ -58,7 +58,7 @@ def commit_masks(store: Store, fresh: bool = False) -> int:
         draft = replace(
             snapshot,
             files=snapshot.files.change(removed=gone),
-            fresh_masks=settled.fresh_masks,
+            recent_masks=settled.recent_masks,
             settled_through=settled.settled_through,
         )
         return Proposal(promote(draft, basis.pending), "compaction", "settle")
@@ -76,7 +76,8 @@ def _only_grew(basis: Snapshot, snapshot: Snapshot) -> bool:
     """Whether masks worked out for `basis` hold for `snapshot`: nothing but logs was added."""
     return (
         (snapshot.restores, snapshot.settled_through) == (basis.restores, basis.settled_through)
-        and (snapshot.mask_objects, snapshot.fresh_masks) == (basis.mask_objects, basis.fresh_masks)
+        and (snapshot.mask_objects, snapshot.recent_masks)
+        == (basis.mask_objects, basis.recent_masks)
         and not basis.files.without(snapshot.files)
     )
 

@@ -66,7 +66,7 @@ class Job:
 def plan(snapshot: Snapshot, policy: Policy) -> list[Job]:
     """Jobs that share no live row, the most useful for their cost first."""
     planner = _Planner(snapshot, policy)
-    settled = snapshot.files.column("sequence").to_numpy() <= snapshot.settled_through
+    settled = snapshot.is_settled
     tablets = max(snapshot.files.column("tablet").drop_nulls().n_unique(), 1)
     few = len(settled) <= _FEW_FILES and tablets <= _FEW_TABLETS
     due = settled if few else settled & _in_due_tablets(planner)

@@ -72,8 +72,10 @@ def rewrite(
     results: list[list[Rewritten]] = [[] for _ in jobs]
     given = resources.executor
     with nullcontext(given) if given else ThreadPoolExecutor(threads) as executor:
-        for done, result in enumerate(run_tasks(run_task, tasks, executor, _REMOTE_TASKS_AHEAD)):
-            transaction.adopt(result.outputs)
+        finished = run_tasks(
+            run_task, tasks, executor, _REMOTE_TASKS_AHEAD, lambda r: transaction.adopt(r.outputs)
+        )
+        for done, result in enumerate(finished):
             results[owners[done]].append(result)
             if resources.progress:
                 resources.progress(done + 1, len(tasks))

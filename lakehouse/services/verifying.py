@@ -111,8 +111,11 @@ def _check_file(snapshot: Snapshot, file: DataFile) -> None:
         raise CorruptionError("its rows or key range differ from what the timeline says")
     if sort_order(keys) is not None or not starts_of_keys(keys).all():
         raise CorruptionError("its keys are not sorted and distinct")
-    names = definition.partitioning.columns if file.tablet else []
+    names = [] if file.kind == "deletes" else definition.partitioning.columns
     rows = FileScan(snapshot, [file]).lazy(names).collect()  # Also checks the mask.
+    level = definition.partitioning.bounded
+    if names and level and level.assign(rows).has_nulls():
+        raise CorruptionError("it holds a row that is in no range")
     if file.tablet and {*definition.partitioning.tablets(rows, definition.schema)} - {file.tablet}:
         raise CorruptionError("it holds rows of another tablet")
 

@@ -14,7 +14,8 @@ from lakehouse.format.schema import Schema
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import Proposal, Transaction
-from lakehouse.write.committing import BatchId, Producer, WriteResult
+from lakehouse.write.batch_ids import BatchId, Producer
+from lakehouse.write.committing import WriteResult
 from lakehouse.write.repartitioning import without_range
 
 Step = Callable[[Definition], Definition]

@@ -49,9 +49,9 @@ def stage_input(
 
     if executor and not chained:
         tasks = ((stager_for(chunk), chunk) for chunk, _ in source.chunks())
-        for staged in run_tasks(_stage, tasks, executor, _CHUNKS_AHEAD):
-            transaction.adopt(staged.run)
-            chunks.append(staged)
+        chunks += run_tasks(
+            _stage, tasks, executor, _CHUNKS_AHEAD, lambda s: transaction.adopt(s.run)
+        )
     else:
         for chunk, only in source.chunks():
             if may_patch and only and (patching := stage_patches(snapshot, operation, chunk)):

@@ -1,27 +1,23 @@
 """Commits a write, as if it had run alone after every commit that got in first."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
-from lakehouse.errors import ConflictError, DefinitionError
 from lakehouse.format.datafile import checksum
-from lakehouse.format.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
-from lakehouse.format.snapshot import Batch, Snapshot
+from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import Proposal, Transaction
 from lakehouse.read.keycache import KeyCache
+from lakehouse.services import planning
 from lakehouse.services.compaction import maintain
 from lakehouse.services.rewriting import Resources
+from lakehouse.write.batch_ids import BatchId, Producer
 from lakehouse.write.chunked import stage_input
 from lakehouse.write.conflicts import invalidates
 from lakehouse.write.edit import Edit
 from lakehouse.write.inputs import Input
 from lakehouse.write.staging import Operation
 from timeline import archive, clock
-
-log = logging.getLogger("lakehouse")
 
 Stage = Callable[[Transaction, Snapshot], Edit]
 
@@ -37,53 +33,6 @@ class WriteResult:
     rows: int = 0
     skipped: int = 0
     replayed: bool = False
-
-
-@dataclass(frozen=True)
-class Producer:
-    """A checked batch id. A `consecutive` one commits only right after the number before it."""
-
-    name: str
-    batch: Batch
-    consecutive: bool = False
-
-    @classmethod
-    def of(cls, batch_id: Any) -> "Producer | None":
-        match batch_id:
-            case None | Producer():
-                return batch_id
-            case (str(name), number, *note) if (
-                0 < len(name) <= MAX_NAME_LENGTH
-                and hasattr(number, "__index__")
-                and -(2**63) <= number < 2**63
-                and len(note) < 2
-                and all(isinstance(each, str) and len(each) <= MAX_NOTE_LENGTH for each in note)
-            ):
-                return cls(name, Batch(int(number), *note))
-        raise DefinitionError(
-            "batch_id is (name, 64-bit integer), or that and a note of up to "
-            f"{MAX_NOTE_LENGTH} characters, not {batch_id!r:.200}"
-        )
-
-    def is_replay(self, snapshot: Snapshot) -> bool:
-        last = snapshot.batches.get(self.name)
-        if self.consecutive and self.batch.number > (last.number if last else 0) + 1:
-            raise ConflictError(
-                "it was restored while a sync wrote to it. "
-                "Started again, the sync goes on from the table's position"
-            )
-        if last and self.batch.number < last.number:
-            log.warning(
-                "batch %d of %r is skipped: batch %d is already committed",
-                *(self.batch.number, self.name, last.number),
-            )
-        return last is not None and self.batch.number <= last.number
-
-    def recorded(self, draft: Snapshot) -> Snapshot:
-        return replace(draft, batches={**draft.batches, self.name: self.batch})
-
-
-BatchId = tuple[str, int] | tuple[str, int, str] | Producer
 
 
 class Write:
@@ -124,8 +73,11 @@ class Write:
         if self.transaction.committed and self._edit:
             if not snapshot.pending:
                 KeyCache(snapshot).keep_written(self._edit.files)
-            added = None if self._edit.erasure else self._edit.runs
-            maintain(self.transaction.store, self._raced, added)
+            is_minor = (
+                not self._edit.erasure
+                and sum(f.rows for f in self._edit.files) < planning.INLINE.min_rows
+            )
+            maintain(self.transaction.store, self._raced, self._basis if is_minor else None)
         return self.result(snapshot.version)
 
     def result(self, version: int) -> WriteResult:

@@ -12,7 +12,8 @@ from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import Transaction
 from lakehouse.read.scan import filters_of
-from lakehouse.write.committing import BatchId, Write, WriteResult
+from lakehouse.write.batch_ids import BatchId
+from lakehouse.write.committing import Write, WriteResult
 from lakehouse.write.edit import Edit
 from lakehouse.write.inputs import Input
 from lakehouse.write.operations import completed

@@ -142,7 +142,7 @@ def _as_new_rows(snapshot: Snapshot, runs: list[Run], strict: bool) -> tuple[lis
     masks: Masks = {}
     if len(runs) > 1:
         alone = snapshot.emptied().with_runs(runs)
-        masks = settle(alone).fresh_masks
+        masks = settle(alone).recent_masks
         if masks and strict:
             scan = FileScan(alone, alone.pending)
             twice = scan.lazy(snapshot.definition.key, only=masks).head(1).collect()

@@ -15,8 +15,9 @@ from lakehouse.format.transaction import Transaction
 from lakehouse.read.lookup import distinct, get
 from lakehouse.read.scan import filters_of, plan_files, scan
 from lakehouse.services.rewriting import Resources
+from lakehouse.write.batch_ids import BatchId
 from lakehouse.write.chunked import merges_schema, stage_input
-from lakehouse.write.committing import BatchId, Stage, Write, WriteResult
+from lakehouse.write.committing import Stage, Write, WriteResult
 from lakehouse.write.conforming import read_keys
 from lakehouse.write.edit import Edit, Erasure, key_files
 from lakehouse.write.inputs import Input, keys_as_rows
@@ -42,7 +43,8 @@ class Options:
         snapshot: Snapshot,
         operation: Operation,
         source: Input,
-        may_patch: bool = True,
+        *,
+        may_patch: bool,
     ) -> Edit:
         merge = merges_schema(self.schema_mode)
         return stage_input(
@@ -57,7 +59,9 @@ def write_rows(store: Store, operation: Operation, data: Any, options: Options) 
         if operation.where is not None:
             filters_of(snapshot, operation.where)  # Refuses a bad one before any row is read.
         return completed(
-            options.stage(transaction, snapshot, operation, source), snapshot, operation
+            options.stage(transaction, snapshot, operation, source, may_patch=True),
+            snapshot,
+            operation,
         )
 
     return options.commit(store, operation.name, stage)
@@ -112,7 +116,7 @@ def update_where(
         if can_patch(snapshot, list(changed)):
             updated = updated.select(pl.selectors.by_name(*definition.key, *changed))
         source = Input(updated, from_table=True)
-        edit = options.stage(transaction, snapshot, Operation("put"), source)
+        edit = options.stage(transaction, snapshot, Operation("put"), source, may_patch=True)
         return replace(edit, read_keys=edit.files, read_where=predicate)
 
     return options.commit(store, "update_where", stage)
@@ -138,7 +142,7 @@ def modify(store: Store, plan: Plan, keys: Any, options: Options) -> WriteResult
             after,
             Operation("put"),
             Input([] if put is None else put),
-            not deletes.runs,
+            may_patch=not deletes.runs,
         )
         looked_up = key_files(definition, wanted)
         return replace(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lakehouse.format.keys import sort_by_key, starts_of_keys
-from lakehouse.format.patches import MAX_PATCH_BYTES, Patch
+from lakehouse.format.patches import MAX_PATCH_BYTES, Patch, patch_bytes
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.types import is_ordered
 from lakehouse.read.locate import locate
@@ -29,13 +29,12 @@ class Patching:
 def can_patch(snapshot: Snapshot, names: list[str]) -> bool:
     """Whether these columns, none of them a key column, may change with their rows in place."""
     definition = snapshot.definition
+    most = min(_MOST_COLUMNS, (len(definition.schema.types) - len(definition.key)) // 2)
     fixed = {*definition.entry_columns, *definition.partitioning.columns}
     return (
         # Other formats have no patches.
         not (definition.copy_on_write or snapshot.published)
-        and 0
-        < len(names)
-        <= min(_MOST_COLUMNS, (len(definition.schema.types) - len(definition.key)) // 2)
+        and 0 < len(names) <= most
         and all(name in definition.schema and name not in fixed for name in names)
         and all(is_ordered(definition.schema[name].dtype) for name in names)
     )
@@ -51,7 +50,7 @@ def stage_patches(snapshot: Snapshot, operation: Operation, chunk: Chunk) -> Pat
         return None
     rows, key = conform(definition, chunk), list(definition.key)
     given = rows.frame[[*key, *names]]
-    memory = given[names].estimated_size() + 4 * given.height * len(names)
+    memory = sum(map(patch_bytes, given[names]))
     if (
         rows.left_out.keys() & names
         or any(definition.schema[name].not_null and given[name].has_nulls() for name in names)

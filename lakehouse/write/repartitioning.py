@@ -1,5 +1,6 @@
 """Changes to a table's tablets: dropping a range, and partitioning anew."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +44,7 @@ def repartition(store: Store, spec: PartitionBy, resources: Resources) -> WriteR
 
     So writers carry on throughout, and a crash leaves work that any compaction finishes.
     """
-    checked: set[tuple[str, int]] = set()
+    checked: set[Hashable] = set()
 
     def propose(snapshot: Snapshot) -> Proposal | None:
         definition = snapshot.definition
@@ -67,12 +68,14 @@ def repartition(store: Store, spec: PartitionBy, resources: Resources) -> WriteR
     return WriteResult(version)
 
 
-def _require_ranges(snapshot: Snapshot, level: Level, checked: set[tuple[str, int]]) -> None:
+def _require_ranges(snapshot: Snapshot, level: Level, checked: set[Hashable]) -> None:
     """`checked` spares a later attempt the files that an earlier one read."""
     files = snapshot.files.where(pl.col("kind") != "deletes")
-    files = [file for file in files if (file.path, snapshot.restores) not in checked]
+    ids = {snapshot.definition.schema[name].id for name in level.columns}
+    state = (snapshot.restores, *(ref for ref in snapshot.patch_objects if ref.column in ids))
+    files = [file for file in files if (file.path, state) not in checked]
     for values in batches(FileScan(snapshot, files).lazy(level.columns)):
         if (homeless := level.assign(values).is_null()).any():
             shown = describe_key(values, homeless.arg_true()[0])
             raise DataError(f"a stored row has {shown}, which is in none of the new ranges")
-    checked.update((file.path, snapshot.restores) for file in files)
+    checked.update((file.path, state) for file in files)

@@ -44,7 +44,7 @@ def restore(store: Store, to: AsOf) -> WriteResult:
             definition=replace(past.definition, schema=schema, properties=now.properties),
             files=past.files,
             mask_objects=past.mask_objects,
-            fresh_masks=past.fresh_masks,
+            recent_masks=past.recent_masks,
             patch_objects=past.patch_objects,
             settled_through=past.settled_through,
             batches=past.batches,

@@ -34,7 +34,7 @@ def loser_combines_its_masks_with_the_winners(patch):
         first = first_drafts.setdefault(write, result)
         if first.pending or snapshot.pending or not result.pending:
             return result
-        return result.with_masks(first.fresh_masks, result.files.all()).marked_settled()
+        return result.with_masks(first.recent_masks, result.files.all()).marked_settled()
 
     _wrap(patch, edit.Edit, "draft", draft)
 
@@ -133,7 +133,7 @@ def drop_range_does_not_settle(patch):
 
 def drop_range_spares_shared_logs(patch):
     def without_range(original, snapshot, *bounds):
-        return replace(original(snapshot, *bounds), fresh_masks=settle(snapshot).fresh_masks)
+        return replace(original(snapshot, *bounds), recent_masks=settle(snapshot).recent_masks)
 
     _wrap(patch, altering, "without_range", without_range)
 

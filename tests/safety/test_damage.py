@@ -287,3 +287,33 @@ def test_a_commit_cannot_point_outside_its_table(tmp_path, path):
     reseal(commit, lambda body: body["state"]["files"]["added"][0].update(path=path))
     with pytest.raises(lh.CorruptionError):
         lh.open_table(tmp_path / "table").get([1])
+
+
+def test_fields_that_a_later_writer_adds_do_not_stop_a_reader(tmp_path):
+    table = lh.create_table(
+        tmp_path, {**SCHEMA, "w": pl.Int64}, "id", partition_by=lh.Bucket("id", 2)
+    )
+    table.upsert([{"id": key, "w": 0} for key in range(4)])
+    version = table.update([{"id": 1, "w": 5}]).version
+
+    def extend(body):
+        state = body["state"]
+        columns, levels = (
+            state["definition"]["schema"]["columns"],
+            state["definition"]["partitioning"],
+        )
+        for record in (
+            body,
+            state,
+            state["files"]["added"][0],
+            state["patches"][0],
+            columns[0],
+            levels[0],
+        ):
+            record["later"] = 1
+        body["writer_version"] = 2
+
+    reseal(commit_file(tmp_path, version), extend)
+    assert lh.open_table(tmp_path).scan().collect()["w"].sum() == 5
+    with pytest.raises(lh.CorruptionError, match="version 2 to write"):
+        lh.open_table(tmp_path).delete([1])

@@ -1,10 +1,13 @@
+from contextlib import contextmanager
 from datetime import timedelta
+from itertools import count
 
 import polars as pl
 import pytest
 
 import lakehouse as lh
 from tests.format.samples import assert_same_rows, rows_of, stored_files
+from tests.safety import hooks
 from timeline import clock
 
 SCHEMA = {"id": pl.Int64, "ts": pl.Int64}
@@ -104,3 +107,21 @@ def test_only_old_tombstones_expire(memory_location, monkeypatch, table_type):
     assert rows_of(table) == []
     table.upsert(batch([1, 2], 5))
     assert rows_of(table) == [(1, 5)]
+
+
+def test_a_compaction_that_fills_the_disk_gives_the_space_back(local_location, monkeypatch):
+    table = local_location.create(SCHEMA, partition_by=lh.Bucket("id", 4), auto_compact=False)
+    table.upsert(batch(range(100), 0))
+    table.delete(list(range(30)))
+    before, written = table._store.storage.files(), count()
+
+    @contextmanager
+    def fill(verb, path):
+        yield
+        if verb == "write" and next(written) == 0:
+            raise OSError("No space left on device")
+
+    hooks.around_storage_calls(monkeypatch, fill)
+    with pytest.raises(lh.StorageError, match="No space"):
+        table.compact(full=True)
+    assert table._store.storage.files() == before

@@ -152,3 +152,34 @@ def test_a_damaged_patch_is_an_error_that_names_it(local_location):
     assert ref.path in table.verify().problems[0]
     with pytest.raises(lh.CorruptionError, match=ref.path):
         local_location.open().get([5])
+
+
+def test_a_repartition_checks_the_values_that_were_patched_meanwhile(memory_location, monkeypatch):
+    table = loaded(memory_location)
+    hooks.before_next_commit(
+        monkeypatch, lambda: memory_location.open().update([{"id": 5, "v": 99}])
+    )
+    with pytest.raises(lh.DataError, match="v=99, which is in none of the new ranges"):
+        table.repartition(lh.Range("v", bounds=[(0, 50)]))
+
+
+def test_a_compaction_carries_each_column_s_patches_for_its_own_rows(memory_location, monkeypatch):
+    table = loaded(memory_location, 1000)
+    table.delete([0])
+
+    def patch():
+        rival = memory_location.open()
+        rival.update_where(ID > 0, {"v": 0})
+        rival.update([{"id": 1, "w": "one"}])
+
+    hooks.before_next_commit(monkeypatch, patch)
+    table.compact(full=True)
+    assert sorted(ref.memory < 20 for ref in table._store.known.patch_objects) == [False, True]
+
+
+def test_logs_that_a_patch_settles_are_merged(memory_location):
+    loaded(memory_location, 3000)
+    for key in range(20):
+        memory_location.open().upsert(rows([key]))
+        memory_location.open().update(rows(range(100, 200))["id", "v"])
+    assert memory_location.open().files().height < 10

@@ -23,7 +23,7 @@ from lakehouse.errors import DefinitionError
 
 if TYPE_CHECKING:
     from lakehouse.table import Table
-    from lakehouse.write.committing import BatchId
+    from lakehouse.write.batch_ids import BatchId
 
 R = TypeVar("R")
 

@@ -14,7 +14,7 @@ from lakehouse.connectors.mysql.columns import MAX_PRECISION, Column
 if TYPE_CHECKING:
     from lakehouse.connectors.mysql.source_table import SourceTable
     from lakehouse.table import Table
-    from lakehouse.write.committing import BatchId
+    from lakehouse.write.batch_ids import BatchId
 
 
 class UnfitError(Exception):

@@ -15,7 +15,8 @@ from ray.exceptions import RayError
 from lakehouse.connectors.ray.executor import task_failure
 from lakehouse.errors import DataError
 from lakehouse.table import Table
-from lakehouse.write.committing import BatchId, Producer, WriteResult
+from lakehouse.write.batch_ids import BatchId, Producer
+from lakehouse.write.committing import WriteResult
 from lakehouse.write.distributed import DistributedWrite
 from lakehouse.write.staging import Staged
 

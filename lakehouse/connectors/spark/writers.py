@@ -18,7 +18,7 @@ from lakehouse.boundary import guarded
 from lakehouse.connectors.spark.options import Options
 from lakehouse.errors import DefinitionError
 from lakehouse.table import Table
-from lakehouse.write.committing import BatchId, Producer
+from lakehouse.write.batch_ids import BatchId, Producer
 from lakehouse.write.distributed import DistributedWrite
 from lakehouse.write.staging import Staged
 

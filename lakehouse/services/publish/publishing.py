@@ -37,7 +37,7 @@ def publish(store: Store, format: str) -> str:
         except Exists:
             pass  # Another publisher took the number.
         except READ_ERRORS:
-            if log.numbers() == numbers and not _lost(store, snapshot.version):
+            if log.numbers() == numbers and not store.was_cleaned(snapshot.version):
                 raise
     raise ConflictError("other publishers and cleaners kept winning; publish again")
 
@@ -84,18 +84,13 @@ def _shows(store: Store, log: Log, shown: int, snapshot: Snapshot) -> bool:
         return (
             each.files,
             each.mask_objects,
-            each.fresh_masks,
+            each.recent_masks,
             each.patch_objects,
             each.definition.schema,
         )
 
     pinned = shown in snapshot.published.get(log.format, ())
     return pinned and content(store.read(shown)) == content(snapshot)
-
-
-def _lost(store: Store, version: int) -> bool:
-    latest = store.latest()
-    return version < latest.oldest_version and version not in latest.pinned
 
 
 def _pin(store: Store, format: str, version: int) -> bool:
