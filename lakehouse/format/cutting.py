@@ -9,8 +9,9 @@ from math import ceil
 import polars as pl
 
 from lakehouse.format import names, statistics
-from lakehouse.format.datafile import DataFile, Kind, checksum, write_parquet
+from lakehouse.format.datafile import DataFile, Kind, checksum
 from lakehouse.format.definition import Definition
+from lakehouse.format.encoding import can_tune, write_tuned, write_uniform
 from lakehouse.format.keys import take
 from lakehouse.format.limits import MAX_TABLETS_PER_WRITE
 from lakehouse.format.objects import Objects
@@ -58,7 +59,7 @@ def _codec(definition: Definition, remote: bool, brief: bool) -> object:
     """Zstandard pays only where bytes cross a network. LZ4 is the fastest, and the largest."""
     if (chosen := definition.properties["parquet_compression"]) != "auto":
         return chosen
-    return "zstd" if remote else "lz4" if brief else "snappy"
+    return "zstd" if remote else "lz4" if brief else None
 
 
 def cut_logs(
@@ -97,9 +98,10 @@ def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
 
     def write(file: DataFile) -> None:
         assert file.content is not None
-        data = storage.write_from(
-            file.path, partial(write_parquet, file.content), file.memory > _SMALL_LOG_BYTES
-        )
+        # A lone log would leave all cores but one idle, while its writer waits.
+        tuned = can_tune(file.content) and (len(unwritten) > 1 or file.kind == "base")
+        produce = partial(write_tuned if tuned else write_uniform, file.content)
+        data = storage.write_from(file.path, produce, file.memory > _SMALL_LOG_BYTES)
         if statistics.takes_text_from_footer(file.content.rows):
             statistics.fill_from_footer(file.stats, file.content.schema, data)
         file.content.written = (len(data), checksum(data))

@@ -1,16 +1,13 @@
-"""One Parquet file of a table: what the timeline knows of it, and how it is written."""
+"""One Parquet file of a table, as the timeline knows it."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import cache
 from mmap import mmap
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 import polars as pl
-import pyarrow as pa
 import xxhash
 
 from lakehouse.format.definition import Definition
-from lakehouse.format.field_ids import with_ids
 from lakehouse.format.keys import KeyText, key_texts
 from lakehouse.format.names import require_inside
 from lakehouse.format.records import from_fields
@@ -20,10 +17,6 @@ from lakehouse.format.statistics import Statistics, statistics_of
 Kind = Literal["base", "log", "deletes"]
 DELETED_AT = f"{PRIVATE}deleted_at"  # In delete files: microseconds since 1970.
 
-ROW_GROUP_ROWS = 32_768
-_SMALLEST_ROW_GROUP = 8_192
-_PAGE_BYTES = 256 * 1024  # Smaller pages speed lookups up, and slow scans down.
-
 
 @dataclass
 class Content:
@@ -31,7 +24,7 @@ class Content:
 
     rows: pl.DataFrame
     schema: Schema
-    codec: Any = "zstd"
+    codec: Any = "zstd"  # None: whatever reads fastest from local disk.
     written: tuple[int, str] | None = None  # Size and checksum, kept across lost races.
 
 
@@ -97,33 +90,3 @@ _STORED_FIELDS = [each.name for each in fields(DataFile) if each.name != "conten
 
 def checksum(data: bytes | mmap) -> str:
     return xxhash.xxh3_64_hexdigest(data)
-
-
-def write_parquet(content: Content, sink: IO[bytes]) -> None:
-    rows, schema = content.rows, content.schema
-    ids = tuple(schema[name].id if name in schema else None for name in rows.columns)
-    try:
-        rows.write_parquet(
-            sink,
-            compression=content.codec,
-            compression_level=1 if content.codec == "zstd" else None,
-            row_group_size=min(max((rows.height + 1) // 2, _SMALLEST_ROW_GROUP), ROW_GROUP_ROWS),
-            data_page_size=_PAGE_BYTES,
-            arrow_schema=_arrow_schema(tuple(rows.schema.items()), ids),
-        )
-    except pl.exceptions.ComputeError as error:
-        # Polars words a full disk as if a file were damaged.
-        if cause := str(error).partition("underlying IO error: ")[2]:
-            raise OSError(cause) from None
-        raise
-
-
-@cache
-def _arrow_schema(types: tuple[tuple[str, pl.DataType], ...], ids: tuple[int | None, ...]) -> Any:
-    try:
-        # The schema goes into the footer, and PyIceberg fails on Arrow's view types.
-        plain = pl.Schema(types).to_arrow(compat_level=pl.CompatLevel.oldest())
-    except pa.ArrowInvalid:
-        return None  # Arrow has no 128-bit integers, and only its schema can carry field ids.
-    fields = zip(plain, ids, strict=True)
-    return pa.schema(with_ids(each, id) if id else each for each, id in fields)

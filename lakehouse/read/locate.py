@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lakehouse.format.datafile import ROW_GROUP_ROWS, DataFile
+from lakehouse.format.datafile import DataFile
+from lakehouse.format.encoding import ROW_GROUP_ROWS
 from lakehouse.format.keys import Flags, Indices, gather, search
 from lakehouse.format.patches import Patch
 from lakehouse.format.snapshot import Snapshot

@@ -7,7 +7,7 @@ import fsspec
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from lakehouse.format import fileset
+from lakehouse.format import encoding, fileset
 from lakehouse.read import settle
 
 NAN, INF = float("nan"), float("inf")
@@ -94,7 +94,8 @@ COLUMNS = ORDERED | {
 
 
 def act_large(monkeypatch):
-    """Gives a small table what a large one has: pending logs, checkpoints, settling in steps."""
+    """Gives a small table a large one's pending logs, checkpoints, steps and tuned files."""
+    monkeypatch.setattr(encoding, "_TUNED_FROM_ROWS", 2)
     monkeypatch.setattr(settle, "STORED_PER_PENDING", 0)
     monkeypatch.setattr(settle, "ENTRIES_PER_STEP", 6)
     monkeypatch.setattr(fileset, "CHANGES_PER_CHECKPOINT", 1)

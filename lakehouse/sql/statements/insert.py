@@ -129,9 +129,14 @@ def _overwrite_partitions(
 def _within(partitions: pl.DataFrame) -> pl.Expr:
     """Whether a stored row lies in one of the partitions."""
     # The tests by column let the table prune.
-    tests = [
-        pl.col(s.name).is_in(pl.lit(s.unique()).implode(), nulls_equal=True) for s in partitions
-    ]
+    tests = list(map(_among, partitions))
     if partitions.width > 1:
         tests.append(pl.struct(partitions.columns).is_in(pl.lit(partitions.to_struct()).implode()))
     return pl.all_horizontal(tests)
+
+
+def _among(values: pl.Series) -> pl.Expr:
+    """With `nulls_equal`, Polars may panic in a scan of text that has no dictionary."""
+    column = pl.col(values.name)
+    listed = column.is_in(pl.lit(values.drop_nulls().unique()).implode())
+    return listed | column.is_null() if values.has_nulls() else listed
