@@ -79,7 +79,7 @@ class FileScan:
         ]
         pushable = cache(lambda: bool(filters) and all(map(is_harmless, filters)))
         parts = [
-            self._part(first, files, columns, ROW in names, bool(filters), pushable, only)
+            self._part(first, files, columns, ROW in names, filters, pushable, only)
             for first, files in self._groups(columns, only)
         ]
         types = {column.name: column.dtype for column in columns} | {ROW: pl.Int64()}
@@ -139,7 +139,7 @@ class FileScan:
         files: list[DataFile],
         columns: list[Column],
         numbered: bool,
-        filtered: bool,
+        filters: Sequence[pl.Expr],
         pushable: Callable[[], bool],
         only: Masks | None,
     ) -> pl.LazyFrame:
@@ -147,11 +147,11 @@ class FileScan:
         stored = [column.stored_in(layout) for column in columns]
         present = stored if any(stored) else [self._fallback[0].stored_in(layout)]
         types = {each.name: each.dtype for each in present if each}
-        rows = self._source(files, types).with_row_index(ROW)
-        keep = self._keep(first, files, only, pushable, next(iter(types)))
+        rows = self.stored(files, types).with_row_index(ROW)
+        keep = self._keep(first, files, only, pushable, types)
         if keep is not None:
             rows = rows.filter(keep)
-            if filtered and not pushable():
+            if filters and not pushable():
                 rows = shielded(rows)
 
         def current(column: Column, then: Stored | None) -> pl.Expr:
@@ -164,11 +164,17 @@ class FileScan:
 
         rows = rows.select(*map(current, columns, stored), ROW)
         patches = self.snapshot.patches_of({column.id for column in columns})
-        patched = [
-            overlay(c, patches[c.id], files, pl.col(ROW)) for c in columns if c.id in patches
-        ]
+        laid = {
+            c.name: overlay(c, patches[c.id], files, pl.col(ROW))
+            for c in columns
+            if c.id in patches
+        }
+        patched = {name: value for name, value in laid.items() if value is not None}
+        if patched and pushable():  # Polars moves no filter past an overlay.
+            early = [each for each in filters if patched.keys().isdisjoint(each.meta.root_names())]
+            rows = rows.filter(early) if early else rows
         number = [pl.col(ROW).cast(pl.Int64) + int(self.starts[first])] if numbered else []
-        changed = [each for each in (*patched, *number) if each is not None]
+        changed = [*patched.values(), *number]
         return rows.with_columns(changed) if changed else rows
 
     def _keep(
@@ -177,7 +183,7 @@ class FileScan:
         files: list[DataFile],
         only: Masks | None,
         pushable: Callable[[], bool],
-        any_column: str,
+        types: dict[str, pl.DataType],
     ) -> pl.Expr | None:
         masks = self.snapshot.masks if only is None else only
         starts = self.starts[first : first + len(files) + 1] - self.starts[first]
@@ -191,7 +197,7 @@ class FileScan:
             return None if only is None else pl.lit(False)
         positions, height = np.concatenate(marked), int(starts[-1])
         if only is not None and len(positions) * _SPARSE < height:
-            return at_rows(pl.col(ROW), pl.Series(positions), pl.col(any_column))
+            return at_rows(pl.col(ROW), pl.Series(positions), types)
         # A mask of flags is faster, and keeps dead rows from other filters; but then those
         # cannot skip row groups.
         if only is None and pushable():
@@ -201,7 +207,8 @@ class FileScan:
         bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
         return pl.lit(pl.Series(pa.Array.from_buffers(pa.bool_(), height, [None, bits])))
 
-    def _source(self, files: list[DataFile], types: dict[str, pl.DataType]) -> pl.LazyFrame:
+    def stored(self, files: list[DataFile], types: dict[str, pl.DataType]) -> pl.LazyFrame:
+        """Every entry of `files`, which all have these columns and are all in one place."""
         names, storage = list(types), self.snapshot.objects.storage
         if files[0].content:
             return pl.concat([file.content.rows[names] for file in files if file.content]).lazy()

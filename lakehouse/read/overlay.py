@@ -1,7 +1,6 @@
 """Lays a column's patches over a scan."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +11,7 @@ from lakehouse.format.patches import Patch
 from lakehouse.format.schema import Column
 
 Layer = tuple[Positions, pl.Series]  # Row numbers, rising, and their values.
+_BLOCK = 32  # Rows. One that has no patch then takes as little memory as a mask does.
 
 
 def overlay(
@@ -21,8 +21,21 @@ def overlay(
     layers = [layer for patch in patches if (layer := _layer(patch, files, column.dtype))]
     if not layers:
         return None
-    both, apply = [number, pl.col(column.name)], partial(_under, layers)
-    return pl.map_batches(both, apply, column.dtype, is_elementwise=True).alias(column.name)
+    # Two small tables lead from a row's number to its new value; place 0 stands for none.
+    is_patched = np.zeros(sum(file.rows for file in files) // _BLOCK + 1, dtype=bool)
+    for numbers, _ in layers:
+        is_patched[numbers // _BLOCK] = True
+    starts = is_patched.cumsum(dtype=np.uint32) * is_patched * np.uint32(_BLOCK)
+    places = np.zeros(starts.max() + _BLOCK, dtype=np.uint32)
+    values = layers[0][1].clear(1)
+    for numbers, new in layers:
+        slots = starts[numbers // _BLOCK] + numbers % _BLOCK
+        places[slots] = np.arange(len(values), len(values) + len(new))
+        values.append(new)
+    slot = pl.lit(pl.Series(starts)).gather(number // _BLOCK) + (number & (_BLOCK - 1))
+    place = pl.lit(pl.Series(places)).gather(slot)
+    patched = pl.when(place > 0).then(pl.lit(values.rechunk()).gather(place))
+    return patched.otherwise(pl.col(column.name)).alias(column.name)
 
 
 def _layer(patch: Patch, files: Sequence[DataFile], dtype: pl.DataType) -> Layer | None:
@@ -33,29 +46,3 @@ def _layer(patch: Patch, files: Sequence[DataFile], dtype: pl.DataType) -> Layer
             values.append(patch.values.slice(patch.starts[file.path], len(rows)))
         start += file.rows
     return (np.concatenate(numbers), pl.concat(values).cast(dtype)) if numbers else None
-
-
-def _under(layers: Sequence[Layer], batch: Sequence[pl.Series]) -> pl.Series:
-    rows, values = batch[0].to_numpy(), batch[1]
-    if not len(rows):
-        return values
-    if len(values) < len(rows):  # A column that the file lacks comes as one constant.
-        values = values.new_from_index(0, len(rows))
-    order = None if (rows[1:] > rows[:-1]).all() else rows.argsort()
-    for layer in layers:
-        at, new = _within(layer, rows if order is None else rows[order])
-        if len(at):
-            values = values.scatter(pl.Series(at if order is None else order[at]), new)
-    return values
-
-
-def _within(layer: Layer, rows: Positions) -> Layer:
-    """The layer's values for `rows`, which rise, and their places among those."""
-    numbers, values = layer
-    first, end = numbers.searchsorted(rows[0]), numbers.searchsorted(rows[-1], "right")
-    near, new = numbers[first:end], values[first:end]
-    if rows[-1] - rows[0] < len(rows):  # No row was filtered out.
-        return near - rows[0], new
-    at = rows.searchsorted(near).astype(np.uint32)
-    present = rows[at] == near
-    return at[present], new.filter(pl.Series(present))

@@ -56,7 +56,17 @@ def pushed_filters(types: Types, predicate: pl.Expr) -> list[pl.Expr]:
         seen.extend(filters)
         return pl.LazyFrame(schema={name: types[name] for name in columns})
 
-    deferred(types, record).filter(predicate).collect()
+    def record_joined(_: object, joined: pl.Expr | None, *__: object) -> Iterator[pl.DataFrame]:
+        seen.extend([] if joined is None else [joined])
+        return iter(())
+
+    if is_harmless(predicate):
+        # Quicker: for a resolver, Polars also translates it for PyArrow, which imports pandas.
+        register_io_source(record_joined, schema=dict(types)).filter(predicate).collect(
+            engine="in-memory"
+        )
+    else:
+        deferred(types, record).filter(predicate).collect()
     return seen
 
 
@@ -103,9 +113,11 @@ def is_harmless(predicate: pl.Expr) -> bool:
     return True
 
 
-def at_rows(number: pl.Expr, wanted: pl.Series, any_column: pl.Expr) -> pl.Expr:
-    """Polars skips pages only for a filter that mentions a stored column."""
-    return number.is_in(wanted.implode()) & (any_column.is_null() | any_column.is_not_null())
+def at_rows(number: pl.Expr, wanted: pl.Series, types: Types) -> pl.Expr:
+    """Polars skips pages only for a filter that mentions a stored column, which it reads whole."""
+    small = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Date)
+    cheapest = pl.col(min(types, key=lambda n: (types[n] not in small, not types[n].is_numeric())))
+    return number.is_in(wanted.implode()) & (cheapest.is_null() | cheapest.is_not_null())
 
 
 def shielded(rows: pl.LazyFrame) -> pl.LazyFrame:
