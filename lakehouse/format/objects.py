@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import polars as pl
+import pyarrow as pa
 from cachetools import LRUCache
 
 from lakehouse.errors import CorruptionError
@@ -18,6 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound="ObjectRef")
 
 _CACHE_BYTES = 384 * 2**20
+_ZSTD = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,11 @@ class ObjectRef:
 
 
 def encode_arrow(frame: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    frame.write_ipc(buffer, compression="zstd", compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
+    # Polars's own writer takes a millisecond or two to start.
+    table, sink = frame.to_arrow(compat_level=pl.CompatLevel.oldest()), io.BytesIO()
+    with pa.ipc.new_file(sink, table.schema, options=_ZSTD) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
 
 
 class Objects:

@@ -17,10 +17,10 @@ from lakehouse.format.masks import Masks
 from lakehouse.format.snapshot import Run, Snapshot
 from lakehouse.format.tasks import meanwhile
 from lakehouse.format.transaction import Transaction
-from lakehouse.read.filescan import ROW, FileScan
+from lakehouse.read.filescan import FileScan
+from lakehouse.read.matching import matching_rows
 from lakehouse.read.scan import filters_of, plan_files
 from lakehouse.read.settle import is_cheap_to_settle, settle
-from lakehouse.read.unstable import is_harmless
 from lakehouse.services.compaction import copy_on_write
 from lakehouse.services.rewriting import Resources, promote
 from lakehouse.write.patching import Patching
@@ -40,10 +40,7 @@ class Erasure:
     @classmethod
     def where(cls, snapshot: Snapshot, predicate: pl.Expr) -> "Erasure":
         scan = plan_files(settle(snapshot), filters_of(snapshot, predicate))
-        # Dead rows are cheaper to drop from the matches, if the predicate may meet them.
-        source = FileScan(scan.snapshot.unmasked(), scan.files) if is_harmless(predicate) else scan
-        rows = source.lazy([ROW], [predicate]).collect().to_series().to_numpy()
-        rows = rows[scan.is_live(rows)]
+        rows = matching_rows(scan, predicate)
         return cls(scan, scan.masks_of(rows), len(rows))
 
     def keys(self) -> pl.LazyFrame:
