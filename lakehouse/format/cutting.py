@@ -103,7 +103,7 @@ def write_files(objects: Objects, files: Sequence[DataFile]) -> list[DataFile]:
         produce = partial(write_tuned if tuned else write_uniform, file.content)
         data = storage.write_from(file.path, produce, file.memory > _SMALL_LOG_BYTES)
         if statistics.takes_text_from_footer(file.content.rows):
-            statistics.fill_from_footer(file.stats, file.content.schema, data)
+            statistics.fill_from_footer(file.stats, file.content.definition.schema, data)
         file.content.written = (len(data), checksum(data))
         if storage.remote and file.kind != "base" and file.memory < _SMALL_LOG_BYTES:
             # Its writer will soon merge it, and need not fetch it again.

@@ -11,7 +11,7 @@ from lakehouse.format.definition import Definition
 from lakehouse.format.keys import KeyText, key_texts
 from lakehouse.format.names import require_inside
 from lakehouse.format.records import from_fields
-from lakehouse.format.schema import PRIVATE, Schema
+from lakehouse.format.schema import PRIVATE
 from lakehouse.format.statistics import Statistics, statistics_of
 
 Kind = Literal["base", "log", "deletes"]
@@ -23,7 +23,7 @@ class Content:
     """The rows of a file that no commit names yet. Many never need to be written."""
 
     rows: pl.DataFrame
-    schema: Schema
+    definition: Definition
     codec: Any = "zstd"  # None: whatever reads fastest from local disk.
     written: tuple[int, str] | None = None  # Size and checksum, kept across lost races.
 
@@ -66,7 +66,7 @@ class DataFile:
             *(path, kind, tablet, 0, False, definition.schema.layout),
             *(rows.height, int(rows.estimated_size()), first, last),
             stats=statistics_of(rows, definition, first[0], last[0], lasting),
-            content=Content(rows, definition.schema),
+            content=Content(rows, definition),
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -29,6 +29,7 @@ _INTEGERS = {
 }
 _TUNABLE = {*_INTEGERS, pl.Decimal, pl.Boolean, pl.Float32, pl.Float64, pl.String, pl.Binary}
 _DIGITS_IN_64_BITS = 18
+_WIDEST_DELTA = 2**48  # Wider ones, as between hashes, take long to pack and save nothing.
 # A dictionary pays if each value comes this many times in a row group, on average.
 _REPEATS_OF_INTEGER, _REPEATS_OF_OTHER = 16, 2
 
@@ -65,7 +66,9 @@ def write_tuned(content: Content, sink: IO[bytes]) -> None:
 
     sample, labelled = content.rows.head(_TUNED_ROW_GROUP), _arrow_schema(content)
     repeated = [column.name for column in sample if _repeats(column)]
-    deltas = [c.name for c in sample if _is_integer(c.dtype) and c.name not in repeated]
+    deltas = [c.name for c in sample if c.name not in repeated and _lie_close(c)]
+    needed = {*content.definition.entry_columns, *content.definition.partitioning.columns}
+    bounded = [c.name for c in sample if c.name in needed or not _is_scattered_text(c)]
     columns = content.rows.to_arrow(compat_level=pl.CompatLevel.newest()).columns
     schema = pa.schema(
         field.with_type(column.type).with_nullable(column.null_count > 0)
@@ -77,6 +80,7 @@ def write_tuned(content: Content, sink: IO[bytes]) -> None:
         use_dictionary=repeated,
         column_encoding=dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
         compression={name: "none" if name in deltas else "lz4" for name in schema.names},
+        write_statistics=bounded,
         max_rows_per_page=_TUNED_PAGE_ROWS,
         write_batch_size=_TUNED_PAGE_ROWS,
         data_page_version="1.0",
@@ -100,8 +104,27 @@ def _repeats(sample: pl.Series) -> bool:
     return sample.n_unique() * times <= len(sample)
 
 
+def _lie_close(sample: pl.Series) -> bool:
+    if not _is_integer(sample.dtype):
+        return False
+    low, high = _ends(sample.to_physical(), 0)
+    return bool(high - low < _WIDEST_DELTA)
+
+
+def _is_scattered_text(sample: pl.Series) -> bool:
+    """Its bounds would hardly ever skip a row, and would add a tenth to the time of a load."""
+    if sample.dtype != pl.String:
+        return False
+    low, high = _ends(sample.head(_TUNED_PAGE_ROWS), "")
+    return bool(low[:1] != high[:1])
+
+
+def _ends(values: pl.Series, none: Any) -> tuple[Any, Any]:
+    return values.min() or none, values.max() or none
+
+
 def _arrow_schema(content: Content) -> Any:
-    rows, schema = content.rows, content.schema
+    rows, schema = content.rows, content.definition.schema
     ids = tuple(schema[name].id if name in schema else None for name in rows.columns)
     return _with_field_ids(tuple(rows.schema.items()), ids)
 

@@ -41,6 +41,7 @@ def orders(rows=ROWS):
     return pl.select(
         id=number,
         price=(number * 7919 % 100_003).cast(pl.Decimal(12, 2)),
+        hash=number.hash().reinterpret(signed=True),
         status=(number % 3).cast(pl.String),
         note="note " + number.cast(pl.String),
     )
@@ -55,6 +56,7 @@ def test_each_column_is_encoded_by_its_values(local_location):
     assert found == {
         "id": ({"DELTA_BINARY_PACKED"}, "UNCOMPRESSED"),
         "price": ({"DELTA_BINARY_PACKED"}, "UNCOMPRESSED"),
+        "hash": ({"PLAIN"}, "LZ4"),
         "status": ({"PLAIN", "RLE_DICTIONARY"}, "LZ4"),
         "note": ({"PLAIN"}, "LZ4"),
     }
@@ -62,7 +64,7 @@ def test_each_column_is_encoded_by_its_values(local_location):
     assert_same_rows(duckdb.read_parquet(path).pl(), orders())
     assert_same_rows(pl.from_arrow(pq.read_table(path)), orders())
     assert [field.metadata[b"PARQUET:field_id"] for field in pq.read_schema(path)] == [
-        str(number).encode() for number in range(1, 5)
+        str(number).encode() for number in range(1, 6)
     ]
 
 
@@ -81,12 +83,13 @@ def test_other_files_have_only_the_oldest_encodings(local_location, rows, proper
         assert set(each.encodings) <= {"PLAIN", "RLE", "RLE_DICTIONARY"}
 
 
-@pytest.mark.parametrize("as_dictionary", [False, True])
+@pytest.mark.parametrize("way", ["dictionary", "deltas", "plain"])
 @pytest.mark.parametrize("with_nulls", [False, True])
 def test_extremes_of_each_type_are_read_back_whole_and_row_by_row(
-    local_location, monkeypatch, as_dictionary, with_nulls
+    local_location, monkeypatch, way, with_nulls
 ):
-    monkeypatch.setattr(encoding, "_repeats", lambda _: as_dictionary)
+    monkeypatch.setattr(encoding, "_repeats", lambda _: way == "dictionary")
+    monkeypatch.setattr(encoding, "_WIDEST_DELTA", 2**65 if way == "deltas" else 0)
     random = np.random.default_rng(0)
     values = pl.DataFrame({name: COLUMNS[name] for name in TUNED})
     values = pl.concat([values, values.clear(int(with_nulls))])
@@ -117,6 +120,16 @@ def test_statistics_skip_no_row_group_that_has_a_match(local_location, name):
             assert table.scan().filter(test).collect().height == rows.filter(test).height
 
 
+def test_scattered_text_has_no_bounds_unless_it_partitions_the_table(local_location):
+    rows = orders(4 * ROWS).with_columns(region="status")
+    by_region = lh.Range("region", splits=["5"])
+    table = compacted(local_location, rows, partition_by=[by_region])
+    bounded = {name for name, each in chunks(table).items() if each.is_stats_set}
+    assert bounded == {"id", "price", "hash", "note", "region"}
+    assert table.scan().filter(status="1").collect().height == rows.filter(status="1").height
+    assert table.scan().filter(pl.col("region") > "5").collect().is_empty()
+
+
 def test_a_nan_among_small_numbers_passes_a_filter_for_large_ones(local_location):
     rows = pl.select(
         id=pl.int_range(ROWS), x=pl.when(pl.int_range(ROWS) == 9).then(NAN).otherwise(1)
@@ -145,6 +158,6 @@ def test_a_full_disk_is_reported_as_one(local_location):
                 raise OSError(errno.ENOSPC, "No space left on device")
             return super().write(data)
 
-    schema = local_location.create(orders().schema)._store.latest().definition.schema
+    definition = local_location.create(orders().schema)._store.latest().definition
     with pytest.raises(OSError, match="No space left"):
-        encoding.write_tuned(Content(orders(), schema), Full())
+        encoding.write_tuned(Content(orders(), definition), Full())
