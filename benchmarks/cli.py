@@ -16,6 +16,8 @@ import typer
 import lakehouse as lh
 from lakehouse.cli import app
 
+_COMMANDS = typer.main.get_command(app)  # Building them is part of start-up.
+
 
 def orders(rows: int) -> pl.DataFrame:
     random = np.random.default_rng(0)
@@ -38,7 +40,7 @@ def orders(rows: int) -> pl.DataFrame:
 
 def command(*arguments: object) -> None:
     with redirect_stdout(io.StringIO()):
-        if app(list(map(str, arguments)), standalone_mode=False):
+        if _COMMANDS(list(map(str, arguments)), standalone_mode=False):
             raise SystemExit(f"lakehouse {arguments[0]} failed")
 
 

@@ -51,7 +51,7 @@ def run_tasks(
     items: Iterable[T],
     executor: Executor,
     ahead: int,
-    collect: Callable[[R], object],
+    collect: Callable[[R], object] = id,
 ) -> Iterator[R]:
     """Results in order. Takes at most `ahead` items before their results are consumed.
 

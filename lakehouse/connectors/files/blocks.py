@@ -1,13 +1,12 @@
 """Cuts a file at line ends, so that its parts can be parsed on several threads."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import polars as pl
+from lakehouse.format.tasks import CORES, run_tasks
 
 BLOCK_BYTES = 16 << 20
 MAX_ROW_BYTES = 4 << 20
@@ -23,7 +22,7 @@ class Block:
 
 
 def cut(path: Path, start: int) -> Iterator[Block]:
-    """The first block is small, since it is parsed alone."""
+    """Blocks start small: until the first has been looked at, they are parsed the long way."""
     size = BLOCK_BYTES // 4
     with path.open("rb") as file:
         while True:
@@ -33,17 +32,11 @@ def cut(path: Path, start: int) -> Iterator[Block]:
             if not (data := file.read(size + len(rest))):
                 return
             yield Block(data, len(rest) < MAX_ROW_BYTES or rest.endswith(b"\n"))
-            start, size = start + len(data), BLOCK_BYTES
+            start, size = start + len(data), max(min(start, BLOCK_BYTES), size)
 
 
 def map_ahead(parse: Callable[[Block], T], blocks: Iterable[Block]) -> Iterator[T]:
-    """Like `map`, a few blocks ahead of the caller. The first comes alone: it is the sample."""
-    workers = min(pl.thread_pool_size(), 8)
-    coming: deque[Future[T]] = deque()
+    """Like `map`, a few blocks ahead of the caller."""
+    workers = min(CORES, 8)
     with ThreadPoolExecutor(workers) as pool:
-        for at, block in enumerate(blocks):
-            coming.append(pool.submit(parse, block))
-            if at == 0 or len(coming) > workers:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()
+        yield from run_tasks(parse, blocks, pool, workers + 1)

@@ -47,7 +47,7 @@ class DelimitedReader:
             cells, values = parsed.cells, parsed.values
             records = pl.int_range(start, start + cells.height, eager=True)
             start += cells.height
-            if (kept := self._not_filler(cells)) is not None:
+            if (kept := self._not_filler(parsed)) is not None:
                 cells, records = cells.filter(kept), records.filter(kept)
                 values = {name: each.filter(kept) for name, each in values.items()}
             if cells.height:
@@ -94,9 +94,10 @@ class DelimitedReader:
             limit = blocks.MAX_ROW_BYTES >> 20
             raise self.source.error(f"a row is longer than {limit} MiB") from None
 
-    def _not_filler(self, rows: pl.DataFrame) -> pl.Series | None:
+    def _not_filler(self, parsed: Parsed) -> pl.Series | None:
         """False for empty rows and the repeated headers of joined files. None keeps all."""
-        first, names = rows.to_series(), self._header.names
+        rows, names = parsed.cells, self._header.names
+        first = parsed.values.get(names[0], rows.to_series())
         if not first.has_nulls() and (
             first.dtype != pl.String or not ((first < "!") | (first == names[0])).any()
         ):

@@ -3,7 +3,7 @@
 Polars fills a short row with nulls, drops stray quotes and takes a lone CR for text.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,16 +12,19 @@ import polars as pl
 import polars.selectors as cs
 
 from lakehouse.connectors.files.blocks import Block
+from lakehouse.connectors.files.cells import PolarsType
 from lakehouse.connectors.files.header import Header
 from lakehouse.connectors.files.shortcut import Shortcut, holds
 
 _QUOTE, _CR, _LF = b'"\r\n'
-_CACHED_BYTES = 1 << 20
+# Polars's parser reads these as a cast does. At dates it would guess.
+_INTEGERS = (pl.Int32, pl.Int64)
+_NUMBERS = (*_INTEGERS, pl.Float64)
 
 
 @dataclass(frozen=True)
 class Parsed:
-    # Named by position: text, or a shortcut's `parsed_as`.
+    # Named by position: text, or the numbers of a column in `values`.
     cells: pl.DataFrame
     # By the header's name, the columns whose shortcut held for every cell.
     values: Mapping[str, pl.Series] = field(default_factory=dict)
@@ -36,7 +39,10 @@ def parse_block(
         null_values = [*null_values, ""]
     elif any(f'"{text}"'.encode() in data for text in null_values):
         return None  # Polars cannot tell a quoted "NA" from a bare one.
-    if not block.whole_lines or _has_lone_return(data) or _has_stray_quote(data, header.separator):
+    codes = pl.Series(np.frombuffer(data, np.uint8))
+    returns = _returns(codes) if _CR in data else 0
+    quotes = _dropped_quotes(codes, header.separator) if _QUOTE in data else 0
+    if not block.whole_lines or returns is None or quotes is None:
         return None
     scan = partial(
         pl.scan_csv,
@@ -45,21 +51,38 @@ def parse_block(
         separator=header.separator,
         null_values=list(null_values) or None,
     )
-    parsed = _parse(scan, header, shortcuts) or _parse(scan, header, {})
+    if not any(each.may_be_code for each in shortcuts.values()):
+        parsed = _parse(scan, header, shortcuts, _NUMBERS)
+    elif any(null_values):
+        parsed = None
+    elif parsed := _parse(scan, header, shortcuts, _INTEGERS):
+        # 007 was read as 7, so every byte must be accounted for.
+        cells = parsed.cells
+        if returns and (codes == _LF).sum() != cells.height:
+            returns -= _count_in_text(cells, "\r")
+        marks = cells.height * cells.width + returns + quotes
+        parsed = parsed if marks + sum(map(_shortest_text, cells)) == len(data) else None
+    parsed = parsed or _parse(scan, header, shortcuts, ())
     return parsed if parsed and _has_full_rows(data, header.separator, parsed.cells) else None
 
 
 def _parse(
-    scan: Callable[..., pl.LazyFrame], header: Header, shortcuts: Mapping[str, Shortcut]
+    scan: Callable[..., pl.LazyFrame],
+    header: Header,
+    shortcuts: Mapping[str, Shortcut],
+    native: Collection[PolarsType],
 ) -> Parsed | None:
     """One query does it all, so that each cell is looked at while it is in the CPU's cache."""
     schema: dict[str, pl.DataType] = dict.fromkeys(header.positions, pl.String())
     taken = {at: name for at, name in zip(schema, header.names, strict=True) if name in shortcuts}
     extras = {}
     for at, name in taken.items():
-        schema[at] = shortcuts[name].parsed_as
-        extras[f"value {at}"] = shortcuts[name].value(pl.col(at))
-        extras[f"doubt {at}"] = shortcuts[name].doubt(pl.col(at))
+        shortcut, cell = shortcuts[name], pl.col(at)
+        if shortcut.dtype in native and (shortcut.may_be_code or not shortcut.inferred):
+            schema[at] = shortcut.dtype
+        is_text = schema[at] == pl.String
+        extras[f"value {at}"] = shortcut.value(cell) if is_text else cell
+        extras[f"doubt {at}"] = shortcut.doubt(cell) if is_text else pl.lit(False)
     try:
         read = scan(schema=schema).with_columns(**extras).collect(engine="streaming")
     except (pl.exceptions.PolarsError, OSError):
@@ -73,27 +96,35 @@ def _parse(
     return Parsed(read[header.positions], values)
 
 
-def _has_lone_return(data: bytes) -> bool:
-    if _CR not in data:
-        return False
-    codes = np.frombuffer(data, np.uint8)
-    return bool(((codes[:-1] == _CR) & (codes[1:] != _LF)).any())
+def _returns(codes: pl.Series) -> int | None:
+    """How many CRs there are. None: one has no LF after it."""
+    after = codes[1:].filter(codes[:-1] == _CR)
+    return None if (after != _LF).any() else len(after)
 
 
-def _has_stray_quote(data: bytes, separator: str) -> bool:
-    """Quotes must open and close fields by turns. A doubled one counts as closing and opening."""
-    if _QUOTE not in data:
-        return False
-    codes, opened = np.frombuffer(data, np.uint8), 0
-    for start in range(0, len(codes), _CACHED_BYTES):
-        quotes = np.flatnonzero(codes[start : start + _CACHED_BYTES] == _QUOTE)
-        # Before the first byte comes the last, a line feed.
-        quotes[opened::2] += start - 1
-        quotes[1 - opened :: 2] += start + 1
-        if codes.take(quotes).tobytes().translate(None, f'{separator}"\r\n'.encode()):
-            return True
-        opened ^= len(quotes) % 2
-    return bool(opened)
+def _dropped_quotes(codes: pl.Series, separator: str) -> int | None:
+    """How many quotes are no part of a value. None: they do not open and close fields by turns.
+
+    A doubled one counts as closing and opening.
+    """
+    is_quote, first = codes == _QUOTE, int(codes[0] == _QUOTE)
+    before_opening = codes[:-1].filter(is_quote[1:]).to_numpy()[first::2].tobytes()
+    after = codes[1:].filter(is_quote[:-1]).to_numpy()
+    outside = before_opening + after[1::2].tobytes()
+    if len(after) % 2 or outside.translate(None, f'{separator}"\r\n'.encode()):
+        return None
+    return len(after) - before_opening.count(_QUOTE)
+
+
+def _shortest_text(cells: pl.Series) -> int:
+    """The fewest bytes that spell these strings or integers."""
+    if cells.dtype == pl.String:
+        return int(cells.str.len_bytes().sum())
+    numbers = cells.drop_nulls().to_numpy()
+    sizes = np.abs(numbers)
+    powers = (10**digits for digits in range(1, len(str(sizes.max(initial=0)))))
+    longer = sum(np.count_nonzero(sizes >= power) for power in powers)
+    return len(numbers) + int(np.count_nonzero(numbers < 0) + longer)
 
 
 def _has_full_rows(data: bytes, separator: str, cells: pl.DataFrame) -> bool:
@@ -102,7 +133,11 @@ def _has_full_rows(data: bytes, separator: str, cells: pl.DataFrame) -> bool:
         return True
     between = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(separator)))
     if _QUOTE in data:
-        texts = cells.select(cs.string())
-        between -= sum(int(each.str.count_matches(separator, literal=True).sum()) for each in texts)
+        between -= _count_in_text(cells, separator)
     # With one column, an empty line would pass for a row.
     return cells.width > 1 and between == cells.height * (cells.width - 1) > 0
+
+
+def _count_in_text(cells: pl.DataFrame, mark: str) -> int:
+    texts = cells.select(cs.string())
+    return sum(int(each.str.count_matches(mark, literal=True).sum()) for each in texts)

@@ -23,10 +23,9 @@ class Shortcut:
         return self.dtype == pl.String or usual(pl.first(), self.dtype, self.spelling) is not None
 
     @property
-    def parsed_as(self) -> pl.DataType:
-        """Polars's CSV parser reads these numbers as a cast does. At dates it would guess."""
-        native = self.dtype in (pl.Int32, pl.Int64, pl.Float64) and not self.inferred
-        return self.dtype if native else pl.String()
+    def may_be_code(self) -> bool:
+        """Whether a spelling such as 007 would make the column text."""
+        return self.inferred and self.dtype.is_integer()
 
     def value(self, cell: pl.Expr) -> pl.Expr:
         quick = usual(cell, self.dtype, self.spelling)

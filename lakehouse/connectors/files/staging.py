@@ -25,7 +25,7 @@ MEMORY_BYTES = 512 << 20
 class Staged:
     """Rows in the order to apply them. Neighbouring frames differ in their columns."""
 
-    frames: tuple[pl.LazyFrame, ...]
+    frames: tuple[pl.DataFrame | pl.LazyFrame, ...]
     columns: Columns
     notes: tuple[str, ...]
 
@@ -42,9 +42,11 @@ def stage(sources: Sequence[Source], target: Target, options: ReadOptions) -> St
             continue
     for name in columns.evidence:
         columns.types[name] = with_text_for_null(columns.types[name])
-    runs = groupby((_typed(part, columns) for part in parts), lambda part: part.collect_schema())
+    typed = (_typed(part.lazy(), columns) for part in parts)
+    frames = [pl.concat(run) for _, run in groupby(typed, pl.LazyFrame.collect_schema)]
+    in_memory = all(isinstance(part, pl.DataFrame) for part in parts)
     return Staged(
-        frames=tuple(pl.concat(run) for _, run in runs),
+        frames=tuple(pl.collect_all(frames, engine="in-memory") if in_memory else frames),
         columns=columns,
         notes=tuple(
             note for each in inputs if not isinstance(each, Source) for note in each.notes.values()
@@ -62,7 +64,7 @@ def _open(source: Source, target: Target, options: ReadOptions) -> Reader | Sour
 
 def _parts(
     inputs: Sequence[Reader | Source], columns: Columns, options: ReadOptions
-) -> Iterator[pl.LazyFrame]:
+) -> Iterator[pl.DataFrame | pl.LazyFrame]:
     held = 0.0
     for each in inputs:
         if isinstance(each, Source):
@@ -71,7 +73,7 @@ def _parts(
         for frame in Conversion(each, columns, options).frames():
             # Polars's estimate leaves out the 16 bytes that each string's view takes.
             held += frame.estimated_size() + 16 * frame.height * frame.dtypes.count(pl.String())
-            yield frame.lazy() if held <= MEMORY_BYTES else _spill(frame, each.source.scratch)
+            yield frame if held <= MEMORY_BYTES else _spill(frame, each.source.scratch)
 
 
 def _spill(frame: pl.DataFrame, scratch: Path) -> pl.LazyFrame:

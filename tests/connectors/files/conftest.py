@@ -24,7 +24,7 @@ def staged(tmp_path):
 @pytest.fixture
 def read(staged):
     def read(*arguments, **options):
-        return pl.concat(staged(*arguments, **options).frames).collect()
+        return pl.concat(staged(*arguments, **options).frames).lazy().collect()
 
     return read
 

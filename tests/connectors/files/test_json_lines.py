@@ -31,7 +31,7 @@ def test_whole_numbers_written_with_a_point_are_floats(read):
 def test_a_name_left_out_differs_from_a_null_and_each_key_keeps_its_order(staged):
     content = '{"id":1,"a":1}\n{"id":1}\n{"id":2,"a":null}\n{"id":1,"a":3}\n{"id":3,"s":{"a":null}}'
     frames = staged(content, "in.jsonl", SCHEMA).frames
-    rows = [row for frame in frames for row in frame.collect().to_dicts()]
+    rows = [row for frame in frames for row in frame.to_dicts()]
     assert sorted(rows, key=lambda row: row["id"]) == [
         {"id": 1, "a": 1},
         {"id": 1},
@@ -43,7 +43,7 @@ def test_a_name_left_out_differs_from_a_null_and_each_key_keeps_its_order(staged
 
 def test_late_names_and_fields_reach_a_new_table(staged, small_blocks):
     content = '{"id":1,"s":{"a":1}}\n' * 100 + '{"id":2,"s":{"a":1,"b":"x"},"late":true}\n'
-    last = staged(content, "in.jsonl").frames[-1].collect().to_dicts()[-1]
+    last = staged(content, "in.jsonl").frames[-1].to_dicts()[-1]
     assert last == {"id": 2, "s": {"a": 1, "b": "x"}, "late": True}
 
 
