@@ -29,6 +29,13 @@ class Partial:
         return self.frame.height
 
 
+@dataclass(frozen=True)
+class Frames:
+    """Like a LazyFrame, for rows that Python makes: `make` yields them afresh, in one schema."""
+
+    make: Callable[[], Iterator[pl.DataFrame]]
+
+
 Dicts = Sequence[Mapping[str, Any]]
 Chunk = pl.DataFrame | Partial | Dicts
 
@@ -56,7 +63,7 @@ class Input:
                 "that cannot be read twice. Nothing was written: run the write again"
             )
         for index, part in enumerate(self._parts):
-            if isinstance(part, pl.LazyFrame) or _is_stream(part):
+            if isinstance(part, pl.LazyFrame | Frames) or _is_stream(part):
                 yield from self._streamed(index, part)
                 continue
             chunk = _in_memory(part)
@@ -69,7 +76,8 @@ class Input:
     def _streamed(self, index: int, part: Any) -> Iterator[tuple[Chunk, bool]]:
         groups = pack(_frames(part), pl.DataFrame.estimated_size, CHUNK_BYTES)
         first, was_spent = True, self._spent
-        self._spent |= not isinstance(part, pl.LazyFrame)  # Also if reading it fails halfway.
+        once = _is_stream(part)
+        self._spent |= once  # Also if reading it fails halfway.
         while True:
             with self._blaming():
                 if not (frames := next(groups, None)):
@@ -77,7 +85,7 @@ class Input:
                 chunk = pl.concat(frames)
             whole = first and sum(each.estimated_size() for each in frames) < CHUNK_BYTES
             frames.clear()
-            if not isinstance(part, pl.LazyFrame):
+            if once:
                 self._parts[index] = chunk if whole else None
                 self._spent = was_spent or not whole
             yield chunk, whole and len(self._parts) == 1
@@ -100,6 +108,9 @@ def _is_stream(data: Any) -> bool:
 
 def _frames(source: Any) -> Iterator[pl.DataFrame]:
     """Starts with an empty frame, so that the columns of an empty stream are checked too."""
+    if isinstance(source, Frames):
+        yield from source.make()
+        return
     if isinstance(source, pl.LazyFrame):
         yield pl.DataFrame(schema=source.collect_schema())
         yield from batches(source)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from lakehouse.connectors.files.nested import with_text_for_null
 from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import fold
 from lakehouse.errors import DataError
@@ -41,8 +42,9 @@ class Columns:
         return alike[0] if len(alike) == 1 else None
 
     def schema(self) -> dict[str, pl.DataType]:
-        """The table's columns, then new ones in the order in which the files gave them."""
-        return {name: self.types[name] for name in self._names}
+        """The table's columns, then new ones in the files' order. Those with no value are text."""
+        types = self.types | {name: with_text_for_null(self.types[name]) for name in self.evidence}
+        return {name: types[name] for name in self._names}
 
     def is_key(self, name: str) -> bool:
         return name in map(self.find, self.target.key)

@@ -15,7 +15,7 @@ from lakehouse.connectors.files.columns import Target
 from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import fold
 from lakehouse.connectors.files.source import open_source
-from lakehouse.connectors.files.staging import Staged, stage
+from lakehouse.connectors.files.staging import IrregularError, Staged, stage
 from lakehouse.tables import drop_if_unwritten
 
 
@@ -47,7 +47,7 @@ def ingest_files(
     options: ReadOptions,
     op_column: str | None = None,
 ) -> IngestResult:
-    """Bad input creates and writes nothing. With `op_column`, rows are changes."""
+    """Bad input leaves no table and no rows. With `op_column`, rows are changes."""
     table = _existing(destination, options)
     if table is None:
         target = Target(destination.key, op_column=op_column)
@@ -55,10 +55,16 @@ def ingest_files(
         target = Target(table.primary_key, table.schema, op_column)
     with TemporaryDirectory(prefix="lakehouse-ingest-") as scratch:
         sources = [open_source(file, options, Path(scratch)) for file in files]
-        staged = stage(sources, target, options)
-        if table is None:
-            return _load(destination, staged, options)
-        return _write(table, staged, options)
+
+        def attempt(stream: bool) -> IngestResult:
+            staged = stage(sources, target, options, stream)
+            if table is None:
+                return _load(destination, staged, options)
+            return _write(table, staged, options)
+
+        with suppress(IrregularError):
+            return attempt(stream=True)
+        return attempt(stream=False)
 
 
 def _load(destination: Destination, staged: Staged, options: ReadOptions) -> IngestResult:
@@ -78,7 +84,7 @@ def _load(destination: Destination, staged: Staged, options: ReadOptions) -> Ing
     notes = [
         f"the precombine column {name!r} is text, so 10 orders before 9"
         for name in table.precombine
-        if name in staged.columns.evidence and staged.columns.types[name] == pl.String
+        if name in staged.columns.evidence and table.schema[name] == pl.String
     ]
     return replace(result, created=table.schema, notes=(*result.notes, *notes))
 

@@ -1,8 +1,8 @@
-"""Reads and checks every file before anything is written, in bounded memory."""
+"""Makes files into checked frames for one write, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -17,41 +17,75 @@ from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import Reader
 from lakehouse.connectors.files.source import Source
 from lakehouse.errors import DataError
+from lakehouse.format.tasks import pack
+from lakehouse.write.inputs import Frames
 
-MEMORY_BYTES = 512 << 20
+MEMORY_BYTES = 256 << 20
+
+Part = pl.DataFrame | pl.LazyFrame
+
+
+class IrregularError(Exception):
+    """The rest of a streamed input is not like its start. It must be staged whole."""
 
 
 @dataclass(frozen=True)
 class Staged:
     """Rows in the order to apply them. Neighbouring frames differ in their columns."""
 
-    frames: tuple[pl.DataFrame | pl.LazyFrame, ...]
+    frames: tuple[Part | Frames, ...]
     columns: Columns
-    notes: tuple[str, ...]
+    readers: Sequence[Reader]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Complete once the frames have been read."""
+        return tuple(note for reader in self.readers for note in reader.notes.values())
 
 
-def stage(sources: Sequence[Source], target: Target, options: ReadOptions) -> Staged:
-    """The frames may read from the sources' scratch folder."""
+def stage(sources: Sequence[Source], target: Target, options: ReadOptions, stream: bool) -> Staged:
+    """What exceeds the memory waits in the sources' scratch folder.
+
+    With `stream` it is left unread if the start has one shape; its frames may then raise.
+    """
     columns = Columns(target, options)
     inputs = [_open(source, target, options) for source in sources]
+    readers = [each for each in inputs if not isinstance(each, Source)]
     while True:
         try:
-            parts = list(_parts(inputs, columns, options))
+            unread = _parts(inputs, columns, options)
+            parts = next(pack(unread, _memory, MEMORY_BYTES), [])
+            is_large = sum(map(_memory, parts)) >= MEMORY_BYTES
+            shapes = {frozenset(part.collect_schema()) for part in parts}
+            if stream and is_large and len(shapes) == 1 and len(readers) == len(inputs):
+                return Staged((_streamed(parts, unread, columns),), columns, readers)
+            parts += (_spill(part, sources[0].scratch) for part in unread)
             break
         except TypeWidenedError:
             continue
-    for name in columns.evidence:
-        columns.types[name] = with_text_for_null(columns.types[name])
-    typed = (_typed(part.lazy(), columns) for part in parts)
+    typed = (_typed(part, columns) for part in parts)
     frames = [pl.concat(run) for _, run in groupby(typed, pl.LazyFrame.collect_schema)]
     in_memory = all(isinstance(part, pl.DataFrame) for part in parts)
-    return Staged(
-        frames=tuple(pl.collect_all(frames, engine="in-memory") if in_memory else frames),
-        columns=columns,
-        notes=tuple(
-            note for each in inputs if not isinstance(each, Source) for note in each.notes.values()
-        ),
-    )
+    ready = pl.collect_all(frames, engine="in-memory") if in_memory else frames
+    return Staged(tuple(ready), columns, readers)
+
+
+def _streamed(start: list[Part], unread: Iterator[Part], columns: Columns) -> Frames:
+    schema = _typed(start[0], columns).collect_schema()
+
+    def frames() -> Iterator[pl.DataFrame]:
+        if not start:
+            raise IrregularError  # The write lost a race, and wants the rows again.
+        try:
+            for part in chain((start.pop(0) for _ in range(len(start))), unread):
+                frame = _typed(part, columns).collect(engine="in-memory")
+                if frame.schema != schema:
+                    raise IrregularError
+                yield frame
+        except TypeWidenedError:
+            raise IrregularError from None
+
+    return Frames(frames)
 
 
 def _open(source: Source, target: Target, options: ReadOptions) -> Reader | Source:
@@ -64,21 +98,26 @@ def _open(source: Source, target: Target, options: ReadOptions) -> Reader | Sour
 
 def _parts(
     inputs: Sequence[Reader | Source], columns: Columns, options: ReadOptions
-) -> Iterator[pl.DataFrame | pl.LazyFrame]:
-    held = 0.0
+) -> Iterator[Part]:
     for each in inputs:
         if isinstance(each, Source):
             yield _parquet(each, columns)
-            continue
-        for frame in Conversion(each, columns, options).frames():
-            # Polars's estimate leaves out the 16 bytes that each string's view takes.
-            held += frame.estimated_size() + 16 * frame.height * frame.dtypes.count(pl.String())
-            yield frame if held <= MEMORY_BYTES else _spill(frame, each.source.scratch)
+        else:
+            yield from Conversion(each, columns, options).frames()
 
 
-def _spill(frame: pl.DataFrame, scratch: Path) -> pl.LazyFrame:
+def _memory(part: Part) -> float:
+    if isinstance(part, pl.LazyFrame):
+        return 0
+    # Polars's estimate leaves out the 16 bytes that each string's view takes.
+    return part.estimated_size() + 16 * part.height * part.dtypes.count(pl.String())
+
+
+def _spill(part: Part, scratch: Path) -> pl.LazyFrame:
+    if isinstance(part, pl.LazyFrame):
+        return part
     path = Path(mkdtemp(dir=scratch), "rows.arrow")
-    frame.write_ipc(path, compression="lz4")
+    part.write_ipc(path, compression="lz4")
     return pl.scan_ipc(path, glob=False)
 
 
@@ -101,11 +140,11 @@ def _parquet(source: Source, columns: Columns) -> pl.LazyFrame:
     return rows.select(value.alias(column) for column, value in place.items())
 
 
-def _typed(part: pl.LazyFrame, columns: Columns) -> pl.LazyFrame:
+def _typed(part: Part, columns: Columns) -> pl.LazyFrame:
     """In the table's column order, and with a type for what was still all null when it was read."""
-    schema = part.collect_schema()
+    schema, final = part.collect_schema(), columns.schema()
     values = {name: pl.nth(at) for at, name in enumerate(schema)}
     for name, dtype in schema.items():
         if with_text_for_null(dtype) != dtype and name not in columns.target.schema:
-            values[name] = values[name].cast(columns.types[name])
-    return part.select(values[name] for name in columns.schema() if name in values)
+            values[name] = values[name].cast(final[name])
+    return part.lazy().select(values[name] for name in final if name in values)

@@ -16,7 +16,7 @@ def staged(tmp_path):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         options = ReadOptions(**options)
         source = open_source(str(path), options, tmp_path)
-        return stage([source], Target(("id",), pl.Schema(schema)), options)
+        return stage([source], Target(("id",), pl.Schema(schema)), options, stream=False)
 
     return staged
 

@@ -1,0 +1,85 @@
+"""Input beyond the memory limit goes straight into the write, or if it is irregular, to disk."""
+
+import polars as pl
+import pytest
+
+import lakehouse as lh
+from lakehouse.connectors.files import staging
+from lakehouse.write import inputs
+from tests.cli.commands import run
+from tests.format.samples import rows_of, stored_files
+
+ROWS = 1000
+CSV = "id,n,note\n" + "".join(f"{n % 900},{n},\n" for n in range(ROWS))
+STORED = sorted((n % 900, n, None) for n in range(100, ROWS))
+
+
+@pytest.fixture(autouse=True)
+def spilled(monkeypatch):
+    monkeypatch.setattr("lakehouse.connectors.files.blocks.BLOCK_BYTES", 512)
+    monkeypatch.setattr(staging, "MEMORY_BYTES", 2000)
+    monkeypatch.setattr(inputs, "CHUNK_BYTES", 2000)
+    parts, spill = [], staging._spill
+    monkeypatch.setattr(staging, "_spill", lambda *given: parts.append(given) or spill(*given))
+    return parts
+
+
+def ingest(location, content, *flags, code=0):
+    return run("ingest", location.uri, "--key", "id", *flags, input=content, code=code)
+
+
+def test_regular_rows_are_one_commit_and_never_wait_on_disk(local_location, spilled):
+    result = ingest(local_location, CSV + "2000,1, padded \n")
+    table = local_location.open()
+    assert rows_of(table) == [*STORED, (2000, 1, "padded")]
+    assert table.history()["action"].to_list().count("deltacommit") == 1
+    assert "line 1002: spaces" in result.stderr
+    assert not spilled
+
+
+@pytest.mark.parametrize(
+    ("last", "types", "row"),
+    [
+        ("2000,007,", [pl.Int64, pl.String, pl.String], (2000, "007", None)),
+        ("2000,1.5,", [pl.Int64, pl.Float64, pl.String], (2000, 1.5, None)),
+        ("2000,1,5", [pl.Int64, pl.Int64, pl.Int64], (2000, 1, 5)),
+    ],
+)
+def test_a_late_value_still_decides_the_type(local_location, spilled, last, types, row):
+    ingest(local_location, f"{CSV}{last}\n")
+    table = local_location.open()
+    assert table.schema.dtypes() == types
+    assert (len(found := rows_of(table)), found[-1]) == (901, row)
+    assert spilled
+
+
+def test_a_late_object_that_leaves_a_name_out_keeps_its_value(local_location):
+    local_location.create({"id": pl.Int64, "n": pl.Int64})
+    lines = [f'{{"id":{n},"n":{n}}}\n' for n in range(ROWS)]
+    ingest(local_location, "".join([*lines, '{"id":5}\n']))
+    assert rows_of(local_location.open()) == [(n, n) for n in range(ROWS)]
+
+
+def test_a_bad_last_line_leaves_nothing_behind(local_location):
+    assert "line 1002: the key" in ingest(local_location, CSV + ",1,x\n", code=1).stderr
+    assert not lh.table_exists(local_location.uri)
+
+    local_location.create({"id": pl.Int64, "n": pl.Int64, "note": pl.String})
+    before = stored_files(local_location)
+    assert "line 1002: 'x'" in ingest(local_location, CSV + "1,x,x\n", code=1).stderr
+    assert stored_files(local_location) == before
+
+
+def test_a_write_that_must_start_over_gets_every_row_again(local_location, monkeypatch):
+    table = local_location.create({"id": pl.Int64, "n": pl.Int64, "note": pl.String})
+    typed = staging._typed
+
+    def alter_near_the_end(part, columns):
+        if isinstance(part, pl.DataFrame) and ROWS - 1 in part["n"] and "more" not in table.schema:
+            with table.alter() as change:
+                change.add_column("more", pl.Int8, default=1)
+        return typed(part, columns)
+
+    monkeypatch.setattr(staging, "_typed", alter_near_the_end)
+    ingest(local_location, CSV)
+    assert rows_of(table) == [(*row, 1) for row in STORED]
