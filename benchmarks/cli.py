@@ -101,7 +101,7 @@ def run(folder: Path, data: pl.DataFrame, repeats: int) -> None:
         compare(f"scan to {name}", api, write, path.unlink, read, data, repeats)
 
 
-def main(rows: int = 2_000_000, repeats: int = 3) -> None:
+def main(rows: int = 2_000_000, repeats: int = 7) -> None:
     print(f"{rows:,} rows, best of {repeats}\n")
     print("| Work | API, ms | CLI, ms | CLI / API |\n| --- | ---: | ---: | ---: |")
     with TemporaryDirectory() as folder:

@@ -32,7 +32,7 @@ def cut(path: Path, start: int) -> Iterator[Block]:
             if not (data := file.read(size + len(rest))):
                 return
             yield Block(data, len(rest) < MAX_ROW_BYTES or rest.endswith(b"\n"))
-            start, size = start + len(data), max(min(start, BLOCK_BYTES), size)
+            start, size = start + len(data), min(2 * size, BLOCK_BYTES)
 
 
 def map_ahead(parse: Callable[[Block], T], blocks: Iterable[Block]) -> Iterator[T]:

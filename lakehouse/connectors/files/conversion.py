@@ -110,9 +110,11 @@ class Conversion:
         at = at.head(SAMPLE_ROWS)
         new = batch.columns[name].gather(at)
         evidence.append(new.filter(~new.is_in(evidence.implode())))
-        # A first "n/a" does not say whether the column holds JSON strings.
-        telling = at.filter(~missing(new)).append(at)
-        first_json = reader.as_json(name, batch.records[telling[0]]) if len(at) else None
+        first_json = None
+        if len(at) and reader.separator is None:
+            # A first "n/a" does not say whether the column holds JSON strings.
+            telling = at.filter(~missing(new)).append(at)
+            first_json = reader.as_json(name, batch.records[telling[0]])
         dtype = infer_type(evidence, self._spelling, is_key, first_json)
         self._columns.types[column] = dtype
         if len(at) and not is_key and (why := doubt(column, evidence, dtype)):

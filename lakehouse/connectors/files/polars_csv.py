@@ -14,9 +14,10 @@ import polars.selectors as cs
 from lakehouse.connectors.files.blocks import Block
 from lakehouse.connectors.files.cells import PolarsType
 from lakehouse.connectors.files.header import Header
-from lakehouse.connectors.files.shortcut import Shortcut, holds
+from lakehouse.connectors.files.shortcut import Shortcut
 
 _QUOTE, _CR, _LF = b'"\r\n'
+_CACHED_BYTES = 2 << 20
 # Polars's parser reads these as a cast does. At dates it would guess.
 _INTEGERS = (pl.Int32, pl.Int64)
 _NUMBERS = (*_INTEGERS, pl.Float64)
@@ -39,9 +40,7 @@ def parse_block(
         null_values = [*null_values, ""]
     elif any(f'"{text}"'.encode() in data for text in null_values):
         return None  # Polars cannot tell a quoted "NA" from a bare one.
-    codes = pl.Series(np.frombuffer(data, np.uint8))
-    returns = _returns(codes) if _CR in data else 0
-    quotes = _dropped_quotes(codes, header.separator) if _QUOTE in data else 0
+    returns, quotes = _returns(data), _dropped_quotes(data, header.separator)
     if not block.whole_lines or returns is None or quotes is None:
         return None
     scan = partial(
@@ -58,7 +57,7 @@ def parse_block(
     elif parsed := _parse(scan, header, shortcuts, _INTEGERS):
         # 007 was read as 7, so every byte must be accounted for.
         cells = parsed.cells
-        if returns and (codes == _LF).sum() != cells.height:
+        if returns and _count(data, _LF) != cells.height:
             returns -= _count_in_text(cells, "\r")
         marks = cells.height * cells.width + returns + quotes
         parsed = parsed if marks + sum(map(_shortest_text, cells)) == len(data) else None
@@ -80,40 +79,56 @@ def _parse(
         shortcut, cell = shortcuts[name], pl.col(at)
         if shortcut.dtype in native and (shortcut.may_be_code or not shortcut.inferred):
             schema[at] = shortcut.dtype
-        is_text = schema[at] == pl.String
-        extras[f"value {at}"] = shortcut.value(cell) if is_text else cell
-        extras[f"doubt {at}"] = shortcut.doubt(cell) if is_text else pl.lit(False)
+        extras[f"value {at}"], extras[f"doubt {at}"] = shortcut.columns(
+            cell, schema[at] == pl.String
+        )
     try:
         read = scan(schema=schema).with_columns(**extras).collect(engine="streaming")
     except (pl.exceptions.PolarsError, OSError):
         return None
     values = {}
     for at, name in taken.items():
-        if holds(read[at], read[f"value {at}"], read[f"doubt {at}"]):
-            values[name] = read[f"value {at}"]
+        found = shortcuts[name].values(read[at], read[f"value {at}"], read[f"doubt {at}"])
+        if found is not None:
+            values[name] = found
         elif schema[at] != pl.String:
             return None
     return Parsed(read[header.positions], values)
 
 
-def _returns(codes: pl.Series) -> int | None:
+def _returns(data: bytes) -> int | None:
     """How many CRs there are. None: one has no LF after it."""
-    after = codes[1:].filter(codes[:-1] == _CR)
-    return None if (after != _LF).any() else len(after)
+    _, after = _neighbours(data, _CR)
+    return None if after.strip(b"\n") else len(after)
 
 
-def _dropped_quotes(codes: pl.Series, separator: str) -> int | None:
+def _dropped_quotes(data: bytes, separator: str) -> int | None:
     """How many quotes are no part of a value. None: they do not open and close fields by turns.
 
     A doubled one counts as closing and opening.
     """
-    is_quote, first = codes == _QUOTE, int(codes[0] == _QUOTE)
-    before_opening = codes[:-1].filter(is_quote[1:]).to_numpy()[first::2].tobytes()
-    after = codes[1:].filter(is_quote[:-1]).to_numpy()
-    outside = before_opening + after[1::2].tobytes()
-    if len(after) % 2 or outside.translate(None, f'{separator}"\r\n'.encode()):
+    before, after = (np.frombuffer(each, np.uint8) for each in _neighbours(data, _QUOTE))
+    opening, closing = before[::2].tobytes(), after[1::2].tobytes()
+    if len(after) % 2 or (opening + closing).translate(None, f'{separator}"\r\n'.encode()):
         return None
-    return len(after) - before_opening.count(_QUOTE)
+    return len(after) - opening.count(_QUOTE)
+
+
+def _neighbours(data: bytes, mark: int) -> tuple[bytes, bytes]:
+    """The bytes before and after each `mark`. A block follows an LF, and ends in one."""
+    if mark not in data:
+        return b"", b""
+    codes, before, after = pl.Series(np.frombuffer(data, np.uint8)), [b"\n"] * (data[0] == mark), []
+    for start in range(0, len(data) - 1, _CACHED_BYTES):
+        part = codes.slice(start, _CACHED_BYTES + 1)
+        found, last = part == mark, len(part) - 1
+        before.append(part.slice(0, last).filter(found.slice(1)).to_numpy().tobytes())
+        after.append(part.slice(1).filter(found.slice(0, last)).to_numpy().tobytes())
+    return b"".join(before), b"".join(after)
+
+
+def _count(data: bytes, mark: int) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == mark))
 
 
 def _shortest_text(cells: pl.Series) -> int:
@@ -131,7 +146,7 @@ def _has_full_rows(data: bytes, separator: str, cells: pl.DataFrame) -> bool:
     # Polars finds no rows in text that starts as a compressed file does, with `x^`.
     if cells.height and not cells.to_series(cells.width - 1).has_nulls():
         return True
-    between = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(separator)))
+    between = _count(data, ord(separator))
     if _QUOTE in data:
         between -= _count_in_text(cells, separator)
     # With one column, an empty line would pass for a row.

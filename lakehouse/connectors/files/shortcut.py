@@ -7,12 +7,13 @@ import polars as pl
 from lakehouse.connectors.files.cells import LOOKS_MISSING, may_be_untidy
 from lakehouse.connectors.files.infer import may_be_changed
 from lakehouse.connectors.files.spelling import Spelling
+from lakehouse.connectors.files.times import all_iso
 from lakehouse.connectors.files.values import usual
 
 
 @dataclass(frozen=True)
 class Shortcut:
-    """Where it `holds`, it gives what reading the column the long way would."""
+    """Where it holds, it gives what reading the column the long way would."""
 
     dtype: pl.DataType
     spelling: Spelling
@@ -27,19 +28,20 @@ class Shortcut:
         """Whether a spelling such as 007 would make the column text."""
         return self.inferred and self.dtype.is_integer()
 
-    def value(self, cell: pl.Expr) -> pl.Expr:
-        quick = usual(cell, self.dtype, self.spelling)
-        return cell if quick is None else quick
+    def columns(self, cell: pl.Expr, is_text: bool) -> tuple[pl.Expr, pl.Expr]:
+        """For the parser's query: the value, and whether to doubt it. `cell` may be a number."""
+        if is_text and self.dtype == pl.String:
+            return cell, may_be_untidy(cell) | cell.is_in(LOOKS_MISSING)
+        if is_text and self.dtype.is_numeric():
+            doubt = may_be_changed(cell, self.dtype) if self.inferred else pl.lit(False)
+            return cell.cast(self.dtype, strict=False), doubt
+        return cell, pl.lit(False)
 
-    def doubt(self, cell: pl.Expr) -> pl.Expr:
-        if self.dtype == pl.String:
-            return may_be_untidy(cell) | cell.is_in(LOOKS_MISSING)
-        if self.inferred and self.dtype.is_numeric():
-            return may_be_changed(cell, self.dtype)
-        return pl.lit(False)
-
-
-def holds(cells: pl.Series, values: pl.Series, doubts: pl.Series) -> bool:
-    # An infinity may be a number that is too large.
-    infinite = values.dtype.is_float() and values.is_infinite().any()
-    return values.null_count() == cells.null_count() and not (infinite or doubts.any())
+    def values(self, cells: pl.Series, read: pl.Series, doubts: pl.Series) -> pl.Series | None:
+        """From what `columns` gave. None: the shortcut does not hold."""
+        if self.dtype.is_temporal():
+            return all_iso(cells, self.dtype)
+        # An infinity may be a number that is too large.
+        infinite = self.dtype.is_float() and read.is_infinite().any()
+        holds = read.null_count() == cells.null_count() and not (infinite or doubts.any())
+        return read if holds else None

@@ -1,6 +1,7 @@
 """Dates, times and durations from text. Each gives null for what it cannot read exactly."""
 
 import polars as pl
+import pyarrow as pa
 
 from lakehouse.connectors.files.options import DateOrder
 from lakehouse.connectors.files.spelling import DAY_AND_MONTH
@@ -24,7 +25,20 @@ _DATE_FORMATS = (
     "%B %d, %Y",
 )
 _CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
+_TO_THE_SECOND = len("2024-01-31T10:30:00")
 _NANOSECONDS = {"ms": 1_000_000, "us": 1000, "ns": 1}
+
+
+def all_iso(cells: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """Dates or datetimes by Arrow, which is several times quicker, but reads all cells or none."""
+    if dtype not in (pl.Date, pl.Datetime):
+        return None
+    if dtype == pl.Datetime and (cells.str.len_bytes() < _TO_THE_SECOND).any():
+        return None  # Arrow would take an hour with no minutes.
+    try:
+        return pl.Series(cells.name, cells.to_arrow().cast(pl.Series(dtype=dtype).to_arrow().type))
+    except pa.ArrowInvalid:
+        return None
 
 
 def iso_date(text: pl.Expr) -> pl.Expr:

@@ -23,6 +23,8 @@ def missing(cells: pl.Series) -> pl.Series:
 
 def parse(cells: pl.Series, dtype: pl.DataType, spelling: Spelling) -> tuple[pl.Series, pl.Series]:
     """The values, and the positions of the cells that do not fit."""
+    if (moments := times.all_iso(cells, dtype)) is not None:
+        return moments, pl.Series(dtype=pl.UInt32)
     text = pl.first()
     quick = usual(text, dtype, spelling)
     values = cells.to_frame().select(quick if quick is not None else convert(text, dtype, spelling))

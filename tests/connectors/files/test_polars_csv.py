@@ -17,6 +17,11 @@ TEXTS = ["", '""', "é", '"a,b"', '"say ""hi"""', '""""', '"two\nlines"', '"two\
 NUMBERS = ["", "0", "7", "-7", '"10"', "99", "100", "-1000", str(2**63 - 1)]
 
 
+@pytest.fixture(autouse=True, params=[7, 1 << 20])
+def in_parts(request, monkeypatch):
+    monkeypatch.setattr("lakehouse.connectors.files.polars_csv._CACHED_BYTES", request.param)
+
+
 def block(seed, odd=None):
     chance = random.Random(seed)
     rows = [
@@ -44,3 +49,9 @@ def test_any_other_spelling_is_handed_on_as_text(odd):
         parsed = parse_block(given, HEADER, [], INFERRED)
         assert parsed.cells["1"].to_list() == numbers, seed
         assert not parsed.values, seed
+
+
+@pytest.mark.parametrize("odd", ['"a"b"c"', '"a,"b",c"', 'a"b', '"a', '"a" ', "a\rb"])
+def test_a_stray_quote_or_return_leaves_the_block_to_the_strict_parser(odd):
+    for seed in range(20):
+        assert parse_block(block(seed, odd)[0], HEADER, [], {}) is None, seed

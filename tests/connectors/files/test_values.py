@@ -1,11 +1,13 @@
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from itertools import product
 
 import polars as pl
 import pytest
 
 from lakehouse.connectors.files.spelling import Spelling
-from lakehouse.connectors.files.values import parse
+from lakehouse.connectors.files.times import all_iso
+from lakehouse.connectors.files.values import convert, parse
 
 NAIVE, ZONED = pl.Datetime("us"), pl.Datetime("us", "Europe/Oslo")
 
@@ -61,3 +63,18 @@ def test_other_spellings_give_the_value(text, dtype, value):
 )
 def test_a_value_that_would_change_does_not_fit(text, dtype):
     assert parse(pl.Series([None, text]), dtype, Spelling())[1].to_list() == [1]
+
+
+@pytest.mark.parametrize(
+    "dtype", [pl.Date(), pl.Datetime("ms"), pl.Datetime("ns"), pl.Datetime("us", "Europe/Berlin")]
+)
+def test_arrow_reads_a_time_as_the_long_way_does_or_not_at_all(dtype):
+    days = ["2024-02-29", "2023-02-29", "0001-01-01", "9999-12-31", "24-01-31", "2024-1-31"]
+    clocks = ["", "T10", "T10:30", " 10:30:00", "T24:00:00", "T10:30:60", "T10:30:00.1234567"]
+    texts = map("".join, product(days, [*clocks, "T10:30:00.120"], ["", "Z", "+01", "-01:30"]))
+    cells = pl.Series(list(texts))
+    slow = cells.to_frame().select(convert(pl.first(), dtype, Spelling())).to_series()
+    quick = {at: all_iso(cells[at : at + 1], dtype) for at in range(len(cells))}
+    read = {at: each.to_physical()[0] for at, each in quick.items() if each is not None}
+    assert read
+    assert read == {at: slow.to_physical()[at] for at in read}
