@@ -2,10 +2,10 @@
 
 import io
 import shutil
-import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +14,7 @@ import polars as pl
 import typer
 
 import lakehouse as lh
+from benchmarks.timing import timed
 from lakehouse.cli import app
 
 _COMMANDS = typer.main.get_command(app)  # Building them is part of start-up.
@@ -53,16 +54,15 @@ def compare(
     expected: pl.DataFrame,
     repeats: int,
 ) -> None:
-    best = [float("inf")] * 2
-    for _ in range(repeats):
-        for side, work in enumerate((api, cli)):
-            prepare()
-            started = time.perf_counter()
-            work()
-            best[side] = min(best[side], time.perf_counter() - started)
-            if not result().sort("id").collect().equals(expected):
-                raise SystemExit(f"{label}: wrong rows")
-    print(f"| {label} | {best[0] * 1000:,.0f} | {best[1] * 1000:,.0f} | {best[1] / best[0]:.2f} |")
+    times = np.zeros((repeats, 2))
+    for turn, side in product(range(repeats), range(2)):
+        prepare()
+        times[turn, side], _ = timed((api, cli)[side])
+        if not result().sort("id").collect().equals(expected):
+            raise SystemExit(f"{label}: wrong rows")
+    # Within a round, the machine's load is much the same for both.
+    ratio, medians = np.median(times[:, 1] / times[:, 0]), np.median(times, axis=0)
+    print(f"| {label} | {medians[0]:,.0f} | {medians[1]:,.0f} | {ratio:.2f} |")
 
 
 def run(folder: Path, data: pl.DataFrame, repeats: int) -> None:
@@ -101,8 +101,8 @@ def run(folder: Path, data: pl.DataFrame, repeats: int) -> None:
         compare(f"scan to {name}", api, write, path.unlink, read, data, repeats)
 
 
-def main(rows: int = 2_000_000, repeats: int = 7) -> None:
-    print(f"{rows:,} rows, best of {repeats}\n")
+def main(rows: int = 2_000_000, repeats: int = 11) -> None:
+    print(f"{rows:,} rows, medians of {repeats} rounds\n")
     print("| Work | API, ms | CLI, ms | CLI / API |\n| --- | ---: | ---: | ---: |")
     with TemporaryDirectory() as folder:
         run(Path(folder), orders(rows), repeats)

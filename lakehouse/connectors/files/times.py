@@ -25,7 +25,6 @@ _DATE_FORMATS = (
     "%B %d, %Y",
 )
 _CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
-_TO_THE_SECOND = len("2024-01-31T10:30:00")
 _NANOSECONDS = {"ms": 1_000_000, "us": 1000, "ns": 1}
 
 
@@ -33,8 +32,10 @@ def all_iso(cells: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     """Dates or datetimes by Arrow, which is several times quicker, but reads all cells or none."""
     if dtype not in (pl.Date, pl.Datetime):
         return None
-    if dtype == pl.Datetime and (cells.str.len_bytes() < _TO_THE_SECOND).any():
-        return None  # Arrow would take an hour with no minutes.
+    if dtype == pl.Datetime:  # Arrow would take an hour with no minutes.
+        after_hour = cells.cast(pl.Binary).bin.get(len("2024-01-31T10"), null_on_oob=True)
+        if (after_hour == ord(":")).sum() < cells.count():
+            return None
     try:
         return pl.Series(cells.name, cells.to_arrow().cast(pl.Series(dtype=dtype).to_arrow().type))
     except pa.ArrowInvalid:
