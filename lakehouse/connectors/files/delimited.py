@@ -74,8 +74,7 @@ class DelimitedReader:
         path, header, nulls = self.source.path, self._header, self._options.null_values
 
         def parse(block: blocks.Block) -> tuple[int, Parsed | None]:
-            shortcuts = {name: found for name in header.names if (found := plan.shortcut(name))}
-            return len(block.data), polars_csv.parse_block(block, header, nulls, shortcuts)
+            return len(block.data), polars_csv.parse_block(block, header, nulls, plan.shortcut)
 
         start = header.end
         for size, parsed in blocks.map_ahead(parse, blocks.cut(path, start)):

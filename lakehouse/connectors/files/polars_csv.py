@@ -14,7 +14,7 @@ import polars.selectors as cs
 from lakehouse.connectors.files.blocks import Block
 from lakehouse.connectors.files.cells import PolarsType
 from lakehouse.connectors.files.header import Header
-from lakehouse.connectors.files.shortcut import Shortcut
+from lakehouse.connectors.files.shortcut import Shortcut, ShortcutFor
 
 _QUOTE, _CR, _LF = b'"\r\n'
 _CACHED_BYTES = 2 << 20
@@ -32,7 +32,7 @@ class Parsed:
 
 
 def parse_block(
-    block: Block, header: Header, null_values: Sequence[str], shortcuts: Mapping[str, Shortcut]
+    block: Block, header: Header, null_values: Sequence[str], shortcut_for: ShortcutFor
 ) -> Parsed | None:
     """The block must start where a row does."""
     data = block.data if block.data.endswith(b"\n") else block.data + b"\n"
@@ -50,6 +50,7 @@ def parse_block(
         separator=header.separator,
         null_values=list(null_values) or None,
     )
+    shortcuts = {name: found for name in header.names if (found := shortcut_for(name))}
     if not any(each.may_be_code for each in shortcuts.values()):
         parsed = _parse(scan, header, shortcuts, _NUMBERS)
     elif any(null_values):

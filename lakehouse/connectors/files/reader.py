@@ -1,12 +1,12 @@
 """What the readers of text formats have in common."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import polars as pl
 
-from lakehouse.connectors.files.shortcut import Shortcut
+from lakehouse.connectors.files.shortcut import ShortcutFor
 from lakehouse.connectors.files.source import Source
 
 
@@ -30,8 +30,8 @@ class Plan:
 
     # Numbers must then keep all their digits.
     has_decimals: bool
-    # By the file's name for a column. There is none until the first batch has been looked at.
-    shortcut: Callable[[str], Shortcut | None]
+    # There is none until the first batch has been looked at.
+    shortcut: ShortcutFor
 
 
 class Reader(Protocol):

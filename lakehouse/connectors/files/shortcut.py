@@ -1,5 +1,6 @@
 """A quick reading of a column as programs write it, for a parser to run as it goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
@@ -45,3 +46,6 @@ class Shortcut:
         infinite = self.dtype.is_float() and read.is_infinite().any()
         holds = read.null_count() == cells.null_count() and not (infinite or doubts.any())
         return read if holds else None
+
+
+ShortcutFor = Callable[[str], Shortcut | None]  # By the file's name for a column.

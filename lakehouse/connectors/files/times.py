@@ -36,8 +36,9 @@ def all_iso(cells: pl.Series, dtype: pl.DataType) -> pl.Series | None:
         after_hour = cells.cast(pl.Binary).bin.get(len("2024-01-31T10"), null_on_oob=True)
         if (after_hour == ord(":")).sum() < cells.count():
             return None
+    texts = cells.to_frame().to_arrow().column(0)  # A series would first copy its chunks into one.
     try:
-        return pl.Series(cells.name, cells.to_arrow().cast(pl.Series(dtype=dtype).to_arrow().type))
+        return pl.Series(cells.name, texts.cast(pl.Schema({"": dtype}).to_arrow().types[0]))
     except pa.ArrowInvalid:
         return None
 

@@ -12,7 +12,7 @@ from lakehouse.connectors.files.shortcut import Shortcut
 from lakehouse.connectors.files.spelling import Spelling
 
 HEADER = Header(("note", "n", "last"), ",", 1, 0, 0, spaced=False, all_quoted=False)
-INFERRED = {"n": Shortcut(pl.Int64(), Spelling(), inferred=True)}
+INFERRED = {"n": Shortcut(pl.Int64(), Spelling(), inferred=True)}.get
 TEXTS = ["", '""', "é", '"a,b"', '"say ""hi"""', '""""', '"two\nlines"', '"two\r\nlines"', '"\r\n"']
 NUMBERS = ["", "0", "7", "-7", '"10"', "99", "100", "-1000", str(2**63 - 1)]
 
@@ -54,4 +54,4 @@ def test_any_other_spelling_is_handed_on_as_text(odd):
 @pytest.mark.parametrize("odd", ['"a"b"c"', '"a,"b",c"', 'a"b', '"a', '"a" ', "a\rb"])
 def test_a_stray_quote_or_return_leaves_the_block_to_the_strict_parser(odd):
     for seed in range(20):
-        assert parse_block(block(seed, odd)[0], HEADER, [], {}) is None, seed
+        assert parse_block(block(seed, odd)[0], HEADER, [], {}.get) is None, seed
