@@ -14,12 +14,12 @@ from lakehouse.connectors.files.spelling import Spelling
 HEADER = Header(("note", "n", "last"), ",", 1, 0, 0, spaced=False, all_quoted=False)
 INFERRED = {"n": Shortcut(pl.Int64(), Spelling(), inferred=True)}.get
 TEXTS = ["", '""', "é", '"a,b"', '"say ""hi"""', '""""', '"two\nlines"', '"two\r\nlines"', '"\r\n"']
-NUMBERS = ["", "0", "7", "-7", '"10"', "99", "100", "-1000", str(2**63 - 1)]
+NUMBERS = ["", "0", "7", "-7", '"10"', "99", "100", "-1000", str(2**63 - 1), str(-(2**63))]
 
 
 @pytest.fixture(autouse=True, params=[7, 1 << 20])
 def in_parts(request, monkeypatch):
-    monkeypatch.setattr("lakehouse.connectors.files.polars_csv._CACHED_BYTES", request.param)
+    monkeypatch.setattr("lakehouse.connectors.files.csv_bytes._CACHED_BYTES", request.param)
 
 
 def block(seed, odd=None):
