@@ -65,7 +65,7 @@ def compare(
     print(f"| {label} | {medians[0]:,.0f} | {medians[1]:,.0f} | {ratio:.2f} |")
 
 
-def run(folder: Path, data: pl.DataFrame, repeats: int) -> None:
+def run(folder: Path, data: pl.DataFrame, repeats: int, only: str) -> None:
     uri = str(folder / "table")
     formats = {
         "csv": (pl.LazyFrame.sink_csv, partial(pl.scan_csv, try_parse_dates=True)),
@@ -90,6 +90,8 @@ def run(folder: Path, data: pl.DataFrame, repeats: int) -> None:
         sink(stored(), path)
 
     for name, (sink, scan) in formats.items():
+        if only not in name:
+            continue
         path = folder / f"orders.{name}"
         sink(data.lazy(), path)
         read = partial(scan, path)
@@ -101,11 +103,11 @@ def run(folder: Path, data: pl.DataFrame, repeats: int) -> None:
         compare(f"scan to {name}", api, write, path.unlink, read, data, repeats)
 
 
-def main(rows: int = 2_000_000, repeats: int = 11) -> None:
+def main(rows: int = 2_000_000, repeats: int = 11, only: str = "") -> None:
     print(f"{rows:,} rows, medians of {repeats} rounds\n")
     print("| Work | API, ms | CLI, ms | CLI / API |\n| --- | ---: | ---: | ---: |")
     with TemporaryDirectory() as folder:
-        run(Path(folder), orders(rows), repeats)
+        run(Path(folder), orders(rows), repeats, only)
 
 
 if __name__ == "__main__":

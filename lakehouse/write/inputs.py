@@ -31,7 +31,7 @@ class Partial:
 
 @dataclass(frozen=True)
 class Frames:
-    """Like a LazyFrame, for rows that Python makes: `make` yields them afresh, in one schema."""
+    """Rows of one schema that Python makes. Each call of `make` must yield them all, or raise."""
 
     make: Callable[[], Iterator[pl.DataFrame]]
 

@@ -79,9 +79,9 @@ def test_rows_that_a_new_table_would_refuse_create_nothing(tmp_path, flags, cont
 
 
 def test_a_failed_first_ingest_spares_the_table_that_another_writer_made(tmp_path, monkeypatch):
-    def stage_and_race(*arguments):
+    def stage_and_race(*arguments, **options):
         lh.create_table(tmp_path, {"id": pl.Int64}, primary_key="id")
-        return stage(*arguments)
+        return stage(*arguments, **options)
 
     monkeypatch.setattr("lakehouse.connectors.files.ingest.stage", stage_and_race)
     result = run("ingest", tmp_path, "--key", "id", "--op-column", "op", input="id,op\n1,x", code=1)

@@ -1,4 +1,4 @@
-"""Input beyond the memory limit goes straight into the write, or if it is irregular, to disk."""
+"""Large input goes straight into a table that exists; for a new one, or if irregular, to disk."""
 
 import polars as pl
 import pytest
@@ -10,6 +10,7 @@ from tests.cli.commands import run
 from tests.format.samples import rows_of, stored_files
 
 ROWS = 1000
+SCHEMA = {"id": pl.Int64, "n": pl.Int64, "note": pl.String}
 CSV = "id,n,note\n" + "".join(f"{n % 900},{n},\n" for n in range(ROWS))
 STORED = sorted((n % 900, n, None) for n in range(100, ROWS))
 
@@ -18,7 +19,8 @@ STORED = sorted((n % 900, n, None) for n in range(100, ROWS))
 def spilled(monkeypatch):
     monkeypatch.setattr("lakehouse.connectors.files.blocks.BLOCK_BYTES", 512)
     monkeypatch.setattr(staging, "MEMORY_BYTES", 2000)
-    monkeypatch.setattr(inputs, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(staging, "STREAM_FROM_BYTES", 2000)
+    monkeypatch.setattr(inputs, "CHUNK_BYTES", 1000)
     parts, spill = [], staging._spill
     monkeypatch.setattr(staging, "_spill", lambda *given: parts.append(given) or spill(*given))
     return parts
@@ -29,14 +31,15 @@ def ingest(location, content, *flags, code=0):
 
 
 def test_regular_rows_are_one_commit_and_never_wait_on_disk(local_location, spilled):
+    table = local_location.create(SCHEMA)
     result = ingest(local_location, CSV + "2000,1, padded \n")
-    table = local_location.open()
     assert rows_of(table) == [*STORED, (2000, 1, "padded")]
     assert table.history()["action"].to_list().count("deltacommit") == 1
     assert "line 1002: spaces" in result.stderr
     assert not spilled
 
 
+@pytest.mark.parametrize("stored", [{}, {"id": pl.Int64}], ids=["new table", "new columns"])
 @pytest.mark.parametrize(
     ("last", "types", "row"),
     [
@@ -45,12 +48,28 @@ def test_regular_rows_are_one_commit_and_never_wait_on_disk(local_location, spil
         ("2000,1,5", [pl.Int64, pl.Int64, pl.Int64], (2000, 1, 5)),
     ],
 )
-def test_a_late_value_still_decides_the_type(local_location, spilled, last, types, row):
-    ingest(local_location, f"{CSV}{last}\n")
+def test_a_late_value_still_decides_the_type(local_location, spilled, stored, last, types, row):
+    if stored:
+        local_location.create(stored)
+    ingest(local_location, f"{CSV}{last}\n", "--unknown-columns", "add")
     table = local_location.open()
     assert table.schema.dtypes() == types
     assert (len(found := rows_of(table)), found[-1]) == (901, row)
     assert spilled
+
+
+def test_a_new_table_appears_only_after_the_last_row_was_read(local_location, monkeypatch):
+    seen, parts = [], staging._parts
+
+    def watched(*given):
+        for part in parts(*given):
+            seen.append(lh.table_exists(local_location.uri))
+            yield part
+
+    monkeypatch.setattr(staging, "_parts", watched)
+    ingest(local_location, CSV)
+    assert set(seen) == {False}
+    assert rows_of(local_location.open()) == STORED
 
 
 def test_a_late_object_that_leaves_a_name_out_keeps_its_value(local_location):
@@ -64,14 +83,14 @@ def test_a_bad_last_line_leaves_nothing_behind(local_location):
     assert "line 1002: the key" in ingest(local_location, CSV + ",1,x\n", code=1).stderr
     assert not lh.table_exists(local_location.uri)
 
-    local_location.create({"id": pl.Int64, "n": pl.Int64, "note": pl.String})
+    local_location.create(SCHEMA)
     before = stored_files(local_location)
     assert "line 1002: 'x'" in ingest(local_location, CSV + "1,x,x\n", code=1).stderr
     assert stored_files(local_location) == before
 
 
 def test_a_write_that_must_start_over_gets_every_row_again(local_location, monkeypatch):
-    table = local_location.create({"id": pl.Int64, "n": pl.Int64, "note": pl.String})
+    table = local_location.create(SCHEMA)
     typed = staging._typed
 
     def alter_near_the_end(part, columns):

@@ -55,16 +55,12 @@ def ingest_files(
         target = Target(table.primary_key, table.schema, op_column)
     with TemporaryDirectory(prefix="lakehouse-ingest-") as scratch:
         sources = [open_source(file, options, Path(scratch)) for file in files]
-
-        def attempt(stream: bool) -> IngestResult:
-            staged = stage(sources, target, options, stream)
-            if table is None:
-                return _load(destination, staged, options)
-            return _write(table, staged, options)
-
+        if table is None:
+            # Not streamed: the last row may yet change a type, and others would see the table.
+            return _load(destination, stage(sources, target, options, stream=False), options)
         with suppress(IrregularError):
-            return attempt(stream=True)
-        return attempt(stream=False)
+            return _write(table, stage(sources, target, options, stream=True), options)
+        return _write(table, stage(sources, target, options, stream=False), options)
 
 
 def _load(destination: Destination, staged: Staged, options: ReadOptions) -> IngestResult:

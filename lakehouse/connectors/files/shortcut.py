@@ -9,7 +9,6 @@ from lakehouse.connectors.files.cells import LOOKS_MISSING, may_be_untidy
 from lakehouse.connectors.files.infer import may_be_changed
 from lakehouse.connectors.files.spelling import Spelling
 from lakehouse.connectors.files.times import all_iso
-from lakehouse.connectors.files.values import usual
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,9 @@ class Shortcut:
 
     @property
     def exists(self) -> bool:
-        return self.dtype == pl.String or usual(pl.first(), self.dtype, self.spelling) is not None
+        is_plain_float = self.dtype.is_float() and self.spelling.has_point
+        is_integer = self.dtype.is_integer()
+        return is_plain_float or is_integer or self.dtype in (pl.String, pl.Date, pl.Datetime)
 
     @property
     def may_be_code(self) -> bool:

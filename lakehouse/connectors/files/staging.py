@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, count, groupby
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -20,13 +20,14 @@ from lakehouse.errors import DataError
 from lakehouse.format.tasks import pack
 from lakehouse.write.inputs import Frames
 
-MEMORY_BYTES = 256 << 20
+STREAM_FROM_BYTES = 256 << 20
+MEMORY_BYTES = 512 << 20
 
 Part = pl.DataFrame | pl.LazyFrame
 
 
 class IrregularError(Exception):
-    """The rest of a streamed input is not like its start. It must be staged whole."""
+    """The rest of a streamed input is unlike its start, or it is asked for twice."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Staged:
 def stage(sources: Sequence[Source], target: Target, options: ReadOptions, stream: bool) -> Staged:
     """What exceeds the memory waits in the sources' scratch folder.
 
-    With `stream` it is left unread if the start has one shape; its frames may then raise.
+    With `stream`, a large input is left unread if its start has one shape. Its frames may raise.
     """
     columns = Columns(target, options)
     inputs = [_open(source, target, options) for source in sources]
@@ -54,27 +55,32 @@ def stage(sources: Sequence[Source], target: Target, options: ReadOptions, strea
     while True:
         try:
             unread = _parts(inputs, columns, options)
-            parts = next(pack(unread, _memory, MEMORY_BYTES), [])
-            is_large = sum(map(_memory, parts)) >= MEMORY_BYTES
+            parts = next(pack(unread, _memory, STREAM_FROM_BYTES), [])
+            held = sum(map(_memory, parts))
+            is_small = held < STREAM_FROM_BYTES
             shapes = {frozenset(part.collect_schema()) for part in parts}
-            if stream and is_large and len(shapes) == 1 and len(readers) == len(inputs):
+            if stream and not is_small and len(shapes) == 1 and len(readers) == len(inputs):
                 return Staged((_streamed(parts, unread, columns),), columns, readers)
-            parts += (_spill(part, sources[0].scratch) for part in unread)
+            for part in unread:
+                held += _memory(part)
+                parts.append(part if held <= MEMORY_BYTES else _spill(part, sources[0].scratch))
             break
         except TypeWidenedError:
             continue
     typed = (_typed(part, columns) for part in parts)
     frames = [pl.concat(run) for _, run in groupby(typed, pl.LazyFrame.collect_schema)]
-    in_memory = all(isinstance(part, pl.DataFrame) for part in parts)
-    ready = pl.collect_all(frames, engine="in-memory") if in_memory else frames
+    # A write takes a DataFrame whole, and a LazyFrame in chunks.
+    at_once = is_small and len(readers) == len(inputs)
+    ready = pl.collect_all(frames, engine="in-memory") if at_once else frames
     return Staged(tuple(ready), columns, readers)
 
 
 def _streamed(start: list[Part], unread: Iterator[Part], columns: Columns) -> Frames:
     schema = _typed(start[0], columns).collect_schema()
+    readings = count()
 
     def frames() -> Iterator[pl.DataFrame]:
-        if not start:
+        if next(readings):
             raise IrregularError  # The write lost a race, and wants the rows again.
         try:
             for part in chain((start.pop(0) for _ in range(len(start))), unread):
@@ -117,7 +123,7 @@ def _spill(part: Part, scratch: Path) -> pl.LazyFrame:
     if isinstance(part, pl.LazyFrame):
         return part
     path = Path(mkdtemp(dir=scratch), "rows.arrow")
-    part.write_ipc(path, compression="lz4")
+    part.write_ipc(path)
     return pl.scan_ipc(path, glob=False)
 
 

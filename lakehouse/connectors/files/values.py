@@ -26,7 +26,7 @@ def parse(cells: pl.Series, dtype: pl.DataType, spelling: Spelling) -> tuple[pl.
     if (moments := times.all_iso(cells, dtype)) is not None:
         return moments, pl.Series(dtype=pl.UInt32)
     text = pl.first()
-    quick = usual(text, dtype, spelling)
+    quick = _usual(text, dtype, spelling)
     values = cells.to_frame().select(quick if quick is not None else convert(text, dtype, spelling))
     result = values.to_series()
     if dtype.is_float() and quick is not None and (infinite := result.is_infinite()).any():
@@ -45,7 +45,7 @@ def parse(cells: pl.Series, dtype: pl.DataType, spelling: Spelling) -> tuple[pl.
     return result, at.filter(~missing(cells.gather(at)))
 
 
-def usual(text: pl.Expr, dtype: pl.DataType, spelling: Spelling) -> pl.Expr | None:
+def _usual(text: pl.Expr, dtype: pl.DataType, spelling: Spelling) -> pl.Expr | None:
     """A quick reading of the way that programs write the type, if it has one."""
     if dtype.is_integer() or (dtype.is_float() and spelling.has_point):
         return text.cast(dtype, strict=False)

@@ -208,6 +208,7 @@ def test_a_row_over_the_limit_is_refused(read, small_blocks):
 
 def test_rows_beyond_the_memory_limit_wait_on_disk(read, small_blocks, monkeypatch, tmp_path):
     monkeypatch.setattr("lakehouse.connectors.files.staging.MEMORY_BYTES", 2000)
+    monkeypatch.setattr("lakehouse.connectors.files.staging.STREAM_FROM_BYTES", 1000)
     rows = read("id\n" + "\n".join(map(str, range(1000))))
     assert rows["id"].to_list() == list(range(1000))
     assert list(tmp_path.glob("*/rows.arrow"))
