@@ -77,6 +77,11 @@ class Write:
     must: float | None = None  # Times the faster peer's speed, for an input of 1%.
 
 
+def _delete_afresh(engine: Any, where: Customers) -> None:
+    engine.handle = engine.open()  # A peer's earlier handle would not see this commit.
+    engine.handle.delete(where.sql)
+
+
 def _without(rows: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
     return rows.join(keys, on=KEY, how="anti", maintain_order="left")
 
@@ -130,6 +135,16 @@ WRITES = (
             LANCE: lambda engine, where: engine.handle.delete(where.sql),
         },
         must=2,
+    ),
+    Write(
+        "delete_where from a new handle",
+        Inputs.customers,
+        lambda rows, where: rows.remove(where.expression),
+        {
+            OURS: lambda engine, where: engine.open().delete_where(where.expression),
+            DELTA: _delete_afresh,
+            LANCE: _delete_afresh,
+        },
     ),
     Write(
         "update_where",

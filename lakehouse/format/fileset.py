@@ -175,7 +175,9 @@ class FileSet:
         return kept + [file for file in self.added if file.sequence > sequence]
 
     def change(self, added: Iterable[DataFile] = (), removed: Collection[str] = ()) -> "FileSet":
-        gone = set(removed)
+        added, gone = tuple(added), set(removed)
+        if not (added or gone):
+            return self  # With the columns that it has worked out.
         return replace(
             self,
             added=(*(file for file in self.added if file.path not in gone), *added),

@@ -40,8 +40,8 @@ class Erasure:
     @classmethod
     def where(cls, snapshot: Snapshot, predicate: pl.Expr) -> "Erasure":
         scan = plan_files(settle(snapshot), filters_of(snapshot, predicate))
-        rows = matching_rows(scan, predicate)
-        return cls(scan, scan.masks_of(rows), len(rows))
+        masks = matching_rows(scan, predicate)
+        return cls(scan, masks, sum(map(len, masks.values())))
 
     def keys(self) -> pl.LazyFrame:
         return self.scan.lazy(self.scan.snapshot.definition.key, only=self.masks)
