@@ -77,12 +77,21 @@ class Write:
                 not self._edit.erasure
                 and sum(f.rows for f in self._edit.files) < planning.INLINE.min_rows
             )
-            maintain(self.transaction.store, self._raced, self._basis if is_minor else None)
+            if not self._only_erased_little(snapshot):
+                maintain(self.transaction.store, self._raced, self._basis if is_minor else None)
         return self.result(snapshot.version)
 
     def result(self, version: int) -> WriteResult:
         assert self._edit is not None
         return WriteResult(version, self._edit.rows, self._edit.skipped)
+
+    def _only_erased_little(self, after: Snapshot) -> bool:
+        """Then no file is near a rewrite for its dead rows, and planning one is a waste."""
+        edit, basis = self._edit, self._basis
+        if not (edit and basis and edit.erasure) or edit.runs or basis.pending:
+            return False
+        share = 1 - planning.INLINE.waste / 2
+        return all(after.live_rows(file) > share * file.rows for file in edit.erasure.scan.files)
 
     def _has_landed(self, snapshot: Snapshot) -> bool:
         """Whether an earlier call committed the files that this one was resumed with."""

@@ -69,3 +69,13 @@ def test_kept_columns_follow_updates_deletes_and_changes_of_schema(table, locati
     assert table.delete_where(GROUP == 5).rows == 0
     assert table.delete_where(GROUP + 1 == 5).rows == 700
     assert rows_of(table) == []
+
+
+def test_deletes_by_condition_still_lead_to_a_rewrite(local_location):
+    rows = pl.select(id=pl.int_range(10_000), group=pl.int_range(10_000) % 10)
+    table = local_location.create(rows.schema)
+    table.upsert(rows)
+    table.compact(full=True)
+    for group in range(4):
+        table.delete_where(GROUP.eq(group))
+    assert table.files().select("rows", "dead_rows").rows() == [(6000, 0)]
