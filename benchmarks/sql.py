@@ -131,7 +131,7 @@ def values_list(template: Path, rows: pl.DataFrame, repeats: int) -> tuple[float
     return min(sql_times), min(parse_times)
 
 
-def main(rows: int = 3_000_000, values: int = 10_000, repeats: int = 3) -> None:
+def main(rows: int = 3_000_000, values: int = 10_000, repeats: int = 7) -> None:
     def report(name: str, against: str, ours: float, theirs: float) -> None:
         print(
             f"| {name} | {ours * 1e3:,.0f} | {against} | {theirs * 1e3:,.0f} "

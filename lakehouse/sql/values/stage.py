@@ -188,13 +188,14 @@ class Stage:
         faults, self.faults = self.faults, []
         if not faults:
             return value.expr
+        passed = pl.Series([True])  # `pl.repeat` would run a query for each row group.
 
         def check(*columns: pl.Series) -> pl.Series:
             for fault, failed, culprits in zip(faults, columns[::2], columns[1::2], strict=True):
                 if failed.any():
                     culprit = shorten(str(culprits.filter(failed).head(1).cast(pl.String)[0]))
                     raise _FaultError(fault.message.replace("{}", culprit, 1))
-            return pl.repeat(True, len(columns[0]), eager=True)
+            return passed.new_from_index(0, len(columns[0]))
 
         inputs = (
             expr
