@@ -69,7 +69,9 @@ def write_tuned(content: Content, sink: IO[bytes]) -> None:
     deltas = [c.name for c in sample if c.name not in repeated and _lie_close(c)]
     needed = {*content.definition.entry_columns, *content.definition.partitioning.columns}
     bounded = [c.name for c in sample if c.name in needed or not _is_scattered_text(c)]
-    columns = content.rows.to_arrow(compat_level=pl.CompatLevel.newest()).columns
+    # One by one: a frame whose columns are chunked differently would first be copied.
+    newest = pl.CompatLevel.newest()
+    columns = [each.to_frame().to_arrow(compat_level=newest).column(0) for each in content.rows]
     schema = pa.schema(
         field.with_type(column.type).with_nullable(column.null_count > 0)
         for field, column in zip(labelled, columns, strict=True)

@@ -92,7 +92,7 @@ class Conversion:
             parse_nested(cells, dtype) if dtype.is_nested() else parse(cells, dtype, self._spelling)
         )
         inferred = column in columns.evidence
-        if inferred and len(changed := changed_by_inference(cells, dtype)):
+        if inferred and len(changed := changed_by_inference(cells, values)):
             misfits = pl.concat([misfits, changed]).sort()
         if misfits.is_empty():
             return values

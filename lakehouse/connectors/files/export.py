@@ -6,7 +6,14 @@ from typing import IO, Any
 
 import polars as pl
 
-from lakehouse.connectors.files.cells import as_cell, as_json_value, columns, guard_formula, is_text
+from lakehouse.connectors.files.cells import (
+    as_cell,
+    as_json_value,
+    columns,
+    ends_in_space,
+    guard_formula,
+    is_text,
+)
 from lakehouse.read.unstable import from_frames
 
 # Polars would leave spaces at the edges, semicolons and tabs bare. Readers trim or split at those.
@@ -52,7 +59,7 @@ def _csv_cells(rows: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.Expr]:
 def _may_need_care(text: pl.Expr) -> pl.Expr:
     """Holds for each formula, and for what needs quotes that Polars would not give it."""
     digit = text.is_between(pl.lit("0"), pl.lit(":"))
-    return ((text < "A") & ~digit) | text.str.ends_with(" ") | text.str.contains("[;\t]")
+    return ((text < "A") & ~digit) | ends_in_space(text) | text.str.contains("[;\t]")
 
 
 def _days(dates: pl.Series) -> pl.Series:

@@ -62,19 +62,17 @@ def infer_type(
     return best
 
 
-def changed_by_inference(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Positions of cells that parse as the inferred type, but would have ruled it out."""
-    if not dtype.is_numeric():
+def changed_by_inference(cells: pl.Series, values: pl.Series) -> pl.Series:
+    """Positions of cells that parse as `values`, but would have ruled the inferred type out."""
+    if not values.dtype.is_numeric():
         return pl.Series(dtype=pl.UInt32)
-    at = cells.to_frame().select(may_be_changed(pl.first(), dtype).arg_true()).to_series()
-    pattern = _CODE if dtype.is_integer() else f"{_CODE}|{_TOO_LONG_FOR_FLOAT}"
-    return at.filter(cells.gather(at).str.contains(pattern))
-
-
-def may_be_changed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """A test that is far quicker than the patterns, and clears most numbers."""
-    code = (text < "1") & (text != "0")
-    return code if dtype.is_integer() else code | (text.str.len_bytes() >= 17)
+    # These tests are far quicker than the patterns, and clear most numbers.
+    suspect, pattern = (cells < "1") & (cells != "0"), _CODE
+    if values.dtype.is_float() and (long := (values >= 1e16) | (values <= -1e16)).any():
+        suspect, pattern = suspect | long, f"{_CODE}|{_TOO_LONG_FOR_FLOAT}"
+    if not suspect.any():
+        return pl.Series(dtype=pl.UInt32)
+    return suspect.arg_true().filter(cells.filter(suspect).str.contains(pattern))
 
 
 def doubt(column: str, cells: pl.Series, dtype: pl.DataType) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from lakehouse.connectors.files.cells import LOOKS_MISSING, may_be_untidy
-from lakehouse.connectors.files.infer import may_be_changed
+from lakehouse.connectors.files.infer import changed_by_inference
 from lakehouse.connectors.files.spelling import Spelling
 from lakehouse.connectors.files.times import all_iso
 
@@ -35,8 +35,7 @@ class Shortcut:
         if is_text and self.dtype == pl.String:
             return cell, may_be_untidy(cell) | cell.is_in(LOOKS_MISSING)
         if is_text and self.dtype.is_numeric():
-            doubt = may_be_changed(cell, self.dtype) if self.inferred else pl.lit(False)
-            return cell.cast(self.dtype, strict=False), doubt
+            return cell.cast(self.dtype, strict=False), pl.lit(False)
         return cell, pl.lit(False)
 
     def values(self, cells: pl.Series, read: pl.Series, doubts: pl.Series) -> pl.Series | None:
@@ -45,8 +44,10 @@ class Shortcut:
             return all_iso(cells, self.dtype)
         # An infinity may be a number that is too large.
         infinite = self.dtype.is_float() and read.is_infinite().any()
-        holds = read.null_count() == cells.null_count() and not (infinite or doubts.any())
-        return read if holds else None
+        if infinite or doubts.any() or read.null_count() != cells.null_count():
+            return None
+        is_spelled = self.inferred and cells.dtype == pl.String
+        return None if is_spelled and len(changed_by_inference(cells, read)) else read
 
 
 ShortcutFor = Callable[[str], Shortcut | None]  # By the file's name for a column.

@@ -42,7 +42,7 @@ def test_plain_integers_are_parsed_at_once_whatever_the_quotes_and_line_ends():
         assert cells["1"].to_list() == [each and int(each) for each in numbers], seed
 
 
-@pytest.mark.parametrize("odd", ["007", "00", "+7", "-0", " 7", '"07"', "1e3", "0x1F", "1_000"])
+@pytest.mark.parametrize("odd", ["007", "00", "+7", "-07", " 7", '"07"', "1e3", "0x1F", "1_000"])
 def test_any_other_spelling_is_handed_on_as_text(odd):
     for seed in range(60):
         given, numbers = block(seed, odd)
