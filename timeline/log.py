@@ -3,6 +3,7 @@
 import re
 import uuid
 from bisect import bisect_right
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -38,22 +39,24 @@ class Timeline:
         raise Damaged(f"{MARKER} does not name a table")
 
     @classmethod
-    def create(
+    def draft(
         cls, storage: Storage, action: str, details: dict[str, Any], state: dict[str, Any]
     ) -> tuple["Timeline", Instant]:
-        """Raises `Exists` if the folder holds a timeline."""
-        timeline = cls(storage, uuid.uuid4().hex)
+        """A new timeline and its first commit, for `start` to store."""
         first = Instant(0, clock.now(), uuid.uuid4().hex, action, details, state)
-        timeline.start(first)
-        return timeline, first
+        return cls(storage, uuid.uuid4().hex), first
 
-    def start(self, first: Instant) -> None:
-        """Store `first`, then the marker that makes this timeline the folder's own."""
+    def start(self, first: Instant, prepare: Callable[[], object] = bool) -> None:
+        """Store `first`, call `prepare`, and store the marker that gives this the folder.
+
+        Raises `Exists` if the folder holds a timeline.
+        """
         path = self.paths.commit(first.version)
         self.storage.replace(path, first.encode())
         try:
             self.require_writable(first)
-        except StorageFailure:
+            prepare()
+        except BaseException:
             self._withdraw(path)
             raise
         marker = seal({"table_id": self.table_id, "reader_version": FORMAT_VERSION})

@@ -9,6 +9,7 @@ SHARD = 1000  # Commits in one folder, and in one archive.
 
 _LAST_VERSION = 10**12 - 1
 _VERSIONED = re.compile(r"v(\d+)\.json$")
+_OF_A_TABLE = re.compile(rf"{FOLDER}/([0-9a-f]{{32}})/")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Paths:
 
     def kept(self, version: int) -> str:
         return f"{self.kept_commits}/v{version}.json"
+
+
+def table_id_in(path: str) -> str | None:
+    match = _OF_A_TABLE.match(path)
+    return match[1] if match else None
 
 
 def version_in(path: str) -> int | None:

@@ -1,5 +1,6 @@
 """Expires old versions, and deletes the files that only they needed."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from posixpath import basename
@@ -11,6 +12,7 @@ from lakehouse.format.store import Store
 from lakehouse.format.transaction import READ_ERRORS, Proposal, Transaction
 from lakehouse.services.publish import expire_published
 from timeline import Instant, archive, clock
+from timeline.paths import Paths, table_id_in
 
 # A file that no commit names may belong to a write under way, whatever the retention.
 STRAY_GRACE = clock.DAY
@@ -58,6 +60,20 @@ def clean(store: Store, retain: timedelta, dry_run: bool) -> CleanResult:
     )
 
 
+def abandoned(paths: Collection[str], table_id: str, before: int) -> set[str]:
+    """What loads left that died before their table appeared, and wrote nothing since `before`."""
+    timelines: dict[str, list[str]] = {}
+    for path in paths:
+        if (other := table_id_in(path)) and other != table_id:
+            timelines.setdefault(other, []).append(path)
+    found: set[str] = set()
+    for other, commits in timelines.items():
+        times = {path: time for path in paths if (time := written_at(other, path)) is not None}
+        if commits == [Paths(other).commit(0)] and max(times.values(), default=before) < before:
+            found.update(commits, times)
+    return found
+
+
 class Sweep:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -94,13 +110,15 @@ class Sweep:
                 raise
             return self.garbage(latest)  # Another cleaner went further.
         committed = {name for instant in past for name in instant.details["wrote"]}
-        return snapshot, {
-            path: size
-            for path, size in sorted(self._sizes.items())
+        table_id = store.timeline.table_id
+        unneeded = abandoned(self._sizes, table_id, snapshot.strays_before) | {
+            path
+            for path in self._sizes
             if basename(path) not in needed
-            and (time := written_at(store.timeline.table_id, path)) is not None
+            and (time := written_at(table_id, path)) is not None
             and (basename(path) in committed or time < snapshot.strays_before)
         }
+        return snapshot, {path: self._sizes[path] for path in sorted(unneeded)}
 
     def _needed(self, snapshot: Snapshot, past: list[Instant]) -> set[str]:
         retained = [instant for instant in past if instant.version > snapshot.oldest_version]

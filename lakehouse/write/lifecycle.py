@@ -1,7 +1,9 @@
 """Creating and dropping tables."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from lakehouse.errors import AlreadyExistsError, CorruptionError, NotFoundError
 from lakehouse.format.definition import Definition
@@ -10,13 +12,20 @@ from lakehouse.format.names import PUBLISHED, written_at
 from lakehouse.format.objects import Objects
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import DROP, Store, open_timeline
-from timeline import Damaged, Exists, Instant, Missing, NewerFormat, Storage, Timeline
+from lakehouse.services.cleaning import STRAY_GRACE, abandoned
+from timeline import Damaged, Exists, Instant, Missing, NewerFormat, Storage, Timeline, clock
 from timeline.paths import MARKER
 
 _NO_DETAILS: dict[str, object] = {"rows": None, "wrote": []}
 
 
-def create(storage: Storage, definition: Definition, exist_ok: bool) -> Store:
+def create(
+    storage: Storage,
+    definition: Definition,
+    exist_ok: bool,
+    prepare: Callable[[Store], object] = bool,
+) -> Store:
+    """`prepare` gets the new table before anyone can see it. If it raises, nobody ever does."""
     state = Snapshot(0, definition, FileSet(Objects(storage, ""))).to_state()
     while True:
         try:
@@ -26,7 +35,10 @@ def create(storage: Storage, definition: Definition, exist_ok: bool) -> Store:
                 _finish_dropping(open_timeline(storage))
             with suppress(Exists):
                 details = {"operation": "create", **_NO_DETAILS}
-                return Store(*Timeline.create(storage, "create", details, state))
+                timeline, first = Timeline.draft(storage, "create", details, state)
+                store = Store(timeline, first)
+                timeline.start(first, partial(prepare, store))
+                return store
             continue
         if not exist_ok:
             raise AlreadyExistsError("there is a table here already")
@@ -85,9 +97,10 @@ def _delete_files(timeline: Timeline, last: Instant | None) -> None:
     formats = last.state["published"] if last and last.state else ()
     folders = [timeline.paths.root, *(folder for name in formats for folder in PUBLISHED[name])]
     inside = tuple(f"{folder}/" for folder in folders)
-    own = {
+    stored = storage.files()
+    own = abandoned(stored, timeline.table_id, clock.now() - STRAY_GRACE) | {
         path
-        for path in storage.files()
+        for path in stored
         if path.startswith(inside) or written_at(timeline.table_id, path) is not None
     }
     tombstone = {timeline.paths.commit(last.version)} if last else set()

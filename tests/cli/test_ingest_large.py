@@ -1,4 +1,4 @@
-"""Large input goes straight into a table that exists; for a new one, or if irregular, to disk."""
+"""Large input goes straight into the table's files, or if it is irregular, to disk first."""
 
 import polars as pl
 import pytest
@@ -30,9 +30,12 @@ def ingest(location, content, *flags, code=0):
     return run("ingest", location.uri, "--key", "id", *flags, input=content, code=code)
 
 
-def test_regular_rows_are_one_commit_and_never_wait_on_disk(local_location, spilled):
-    table = local_location.create(SCHEMA)
+@pytest.mark.parametrize("exists", [True, False])
+def test_regular_rows_are_one_commit_and_never_wait_on_disk(local_location, spilled, exists):
+    if exists:
+        local_location.create(SCHEMA)
     result = ingest(local_location, CSV + "2000,1, padded \n")
+    table = local_location.open()
     assert rows_of(table) == [*STORED, (2000, 1, "padded")]
     assert table.history()["action"].to_list().count("deltacommit") == 1
     assert "line 1002: spaces" in result.stderr
@@ -55,6 +58,7 @@ def test_a_late_value_still_decides_the_type(local_location, spilled, stored, la
     table = local_location.open()
     assert table.schema.dtypes() == types
     assert (len(found := rows_of(table)), found[-1]) == (901, row)
+    assert len({path[:8] for path in stored_files(local_location) if "/" not in path}) == 1
     assert spilled
 
 
@@ -72,6 +76,25 @@ def test_a_new_table_appears_only_after_the_last_row_was_read(local_location, mo
     assert rows_of(local_location.open()) == STORED
 
 
+def test_a_column_that_only_late_rows_have_can_be_the_precombine(local_location):
+    lines = [f'{{"id":{n}}}\n' for n in range(ROWS)]
+    ingest(local_location, "".join([*lines, '{"id":5,"n":1}\n']), "--precombine", "n")
+    assert rows_of(local_location.open())[4:6] == [(4, None), (5, 1)]
+
+
+def test_a_table_that_another_writer_creates_meanwhile_gets_the_rows(local_location, monkeypatch):
+    typed = staging._typed
+
+    def create_near_the_end(part, columns):
+        if isinstance(part, pl.DataFrame) and ROWS - 1 in part["n"]:
+            local_location.create(SCHEMA, exist_ok=True).upsert([{"id": 5000}])
+        return typed(part, columns)
+
+    monkeypatch.setattr(staging, "_typed", create_near_the_end)
+    ingest(local_location, CSV)
+    assert rows_of(local_location.open()) == [*STORED, (5000, None, None)]
+
+
 def test_a_late_object_that_leaves_a_name_out_keeps_its_value(local_location):
     local_location.create({"id": pl.Int64, "n": pl.Int64})
     lines = [f'{{"id":{n},"n":{n}}}\n' for n in range(ROWS)]
@@ -81,7 +104,7 @@ def test_a_late_object_that_leaves_a_name_out_keeps_its_value(local_location):
 
 def test_a_bad_last_line_leaves_nothing_behind(local_location):
     assert "line 1002: the key" in ingest(local_location, CSV + ",1,x\n", code=1).stderr
-    assert not lh.table_exists(local_location.uri)
+    assert not stored_files(local_location)
 
     local_location.create(SCHEMA)
     before = stored_files(local_location)

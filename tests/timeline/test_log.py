@@ -12,7 +12,9 @@ from timeline.instant import seal, unseal
 
 
 def create(location):
-    return Timeline.create(connect(location.uri, location.options), "create", {}, {"n": 0})
+    log, first = Timeline.draft(connect(location.uri, location.options), "create", {}, {"n": 0})
+    log.start(first)
+    return log, first
 
 
 def grow(timeline, instant, commits):

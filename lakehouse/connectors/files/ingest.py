@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,12 @@ from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import fold
 from lakehouse.connectors.files.source import open_source
 from lakehouse.connectors.files.staging import IrregularError, Staged, stage
-from lakehouse.tables import drop_if_unwritten
+from lakehouse.format.definition import Definition, define
+from lakehouse.tables import storage_at
+from lakehouse.write.first_load import create_with_rows
+from lakehouse.write.inputs import Frames
+from lakehouse.write.lifecycle import create
+from lakehouse.write.staging import Operation
 
 
 @dataclass(frozen=True)
@@ -55,44 +60,44 @@ def ingest_files(
         target = Target(table.primary_key, table.schema, op_column)
     with TemporaryDirectory(prefix="lakehouse-ingest-") as scratch:
         sources = [open_source(file, options, Path(scratch)) for file in files]
-        if table is None:
-            # Not streamed: the last row may yet change a type, and others would see the table.
-            return _load(destination, stage(sources, target, options, stream=False), options)
+        write = partial(_create, destination) if table is None else partial(_write, table)
         with suppress(IrregularError):
-            return _write(table, stage(sources, target, options, stream=True), options)
-        return _write(table, stage(sources, target, options, stream=False), options)
+            return write(stage(sources, target, options, stream=True), options)
+        return write(stage(sources, target, options, stream=False), options)
 
 
-def _load(destination: Destination, staged: Staged, options: ReadOptions) -> IngestResult:
-    """Create the table, and take that back if it refuses the rows."""
-    create = _creator(destination, staged, options)
+def _create(destination: Destination, staged: Staged, options: ReadOptions) -> IngestResult:
+    op_column = staged.columns.target.op_column
+    operation = Operation("apply_changes" if op_column else "upsert", op_column=op_column)
     try:
-        table = create()
-    except lh.AlreadyExistsError:
-        # Another writer made it meanwhile, so it is not ours to drop.
-        return _write(create(exist_ok=True), staged, options)
-    try:
-        result = _write(table, staged, options)
-    except BaseException:
-        with suppress(lh.LakehouseError):
-            drop_if_unwritten(table)
+        definer = _definer(destination, staged, options)
+        with storage_at(
+            destination.uri, destination.storage_options, destination.single_writer
+        ) as storage:
+            definition = definer()
+            try:
+                result = create_with_rows(storage, definition, operation, staged.data)
+            except lh.AlreadyExistsError:  # Another writer made it meanwhile.
+                return _write(lh.Table(create(storage, definition, exist_ok=True)), staged, options)
+    except (lh.DefinitionError, lh.AlreadyExistsError):
+        if isinstance(staged.data, Frames):
+            raise IrregularError from None  # Later rows may bring other columns or types.
         raise
+    schema = pl.Schema(definition.schema.types)
     notes = [
         f"the precombine column {name!r} is text, so 10 orders before 9"
-        for name in table.precombine
-        if name in staged.columns.evidence and table.schema[name] == pl.String
+        for name in definition.precombine
+        if name in staged.columns.evidence and schema[name] == pl.String
     ]
-    return replace(result, created=table.schema, notes=(*result.notes, *notes))
+    return IngestResult(result.version, result.rows, schema, (*staged.notes, *notes))
 
 
 def _write(table: lh.Table, staged: Staged, options: ReadOptions) -> IngestResult:
     mode: Literal["merge"] | None = "merge" if options.unknown_columns == "add" else None
-    # The chunks of one frame, unlike those of a list, need not look at each other.
-    data = staged.frames[0] if len(staged.frames) == 1 else list(staged.frames)
     if (op_column := staged.columns.target.op_column) is None:
-        result = table.upsert(data, schema_mode=mode)
+        result = table.upsert(staged.data, schema_mode=mode)
     else:
-        result = table.apply_changes(data, op_column, schema_mode=mode)
+        result = table.apply_changes(staged.data, op_column, schema_mode=mode)
     return IngestResult(result.version, result.rows, None, staged.notes)
 
 
@@ -127,7 +132,7 @@ def _existing(destination: Destination, options: ReadOptions) -> lh.Table | None
     return table
 
 
-def _creator(destination: Destination, staged: Staged, options: ReadOptions) -> partial[lh.Table]:
+def _definer(destination: Destination, staged: Staged, options: ReadOptions) -> partial[Definition]:
     columns, op_column = staged.columns, staged.columns.target.op_column
     schema = {name: dtype for name, dtype in columns.schema().items() if name != op_column}
     if not schema:
@@ -143,13 +148,13 @@ def _creator(destination: Destination, staged: Staged, options: ReadOptions) -> 
 
     found(list(options.types))
     return partial(
-        lh.create_table,
-        destination.uri,
+        define,
         schema,
-        primary_key=found(destination.key),
-        precombine=found(destination.precombine) or None,
-        table_type=destination.table_type or "mor",
-        partition_by=found(destination.partition_by),
-        storage_options=destination.storage_options,
-        single_writer=destination.single_writer,
+        found(destination.key),
+        found(destination.precombine) or None,
+        destination.table_type or "mor",
+        found(destination.partition_by),
+        {},
+        None,
+        {},
     )

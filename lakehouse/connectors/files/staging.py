@@ -39,6 +39,11 @@ class Staged:
     readers: Sequence[Reader]
 
     @property
+    def data(self) -> Part | Frames | list[Part | Frames]:
+        """The chunks of one frame, unlike those of a list, need not look at each other."""
+        return self.frames[0] if len(self.frames) == 1 else list(self.frames)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Complete once the frames have been read."""
         return tuple(note for reader in self.readers for note in reader.notes.values())
