@@ -1,6 +1,6 @@
 """Streams rows out as CSV or JSON."""
 
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import IO, Any
 
@@ -18,6 +18,7 @@ from lakehouse.read.unstable import from_frames
 
 # Polars would leave spaces at the edges, semicolons and tabs bare. Readers trim or split at those.
 _NEEDS_QUOTES = r'^$|^ | $|[",;\t\r\n]'
+_DAYS_AT_ONCE = 256  # Batches of much the same dates then share their spelling.
 
 
 def write_csv(rows: pl.LazyFrame, file: IO[bytes], guard_formulas: bool = True) -> None:
@@ -68,8 +69,14 @@ def _days(dates: pl.Series) -> pl.Series:
     first, last = days.min(), days.max()
     if first is None or last - first >= len(days):
         return dates.cast(pl.String)
-    spelled = pl.int_range(first, last + 1, eager=True).cast(pl.Date).cast(pl.String)
-    return spelled.gather(days - first)
+    start = first - first % _DAYS_AT_ONCE
+    spelled = _spelled_days(start, last - last % _DAYS_AT_ONCE + _DAYS_AT_ONCE)
+    return spelled[(days - start).cast(pl.UInt32)]
+
+
+@lru_cache(16)
+def _spelled_days(start: int, end: int) -> pl.Series:
+    return pl.int_range(start, end, eager=True).cast(pl.Date).cast(pl.String)
 
 
 def write_json_lines(rows: pl.LazyFrame, file: IO[bytes]) -> None:
