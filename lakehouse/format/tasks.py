@@ -31,7 +31,7 @@ def pack(items: Iterable[T], size: Callable[[T], float], limit: float) -> Iterat
 
 def in_parallel(call: Callable[[T], R], items: Iterable[T], workers: int = CORES) -> list[R]:
     items = list(items)
-    if len(items) < 2:
+    if min(len(items), workers) < 2:
         return [call(item) for item in items]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(call, items))

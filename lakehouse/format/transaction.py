@@ -3,8 +3,9 @@
 import random
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from posixpath import basename
 from typing import Any, Self
@@ -21,6 +22,7 @@ from lakehouse.format.objects import ObjectRef
 from lakehouse.format.patches import Patch, PatchRef, encode_patch, restacked
 from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
+from lakehouse.format.tasks import meanwhile
 from timeline import Instant, Missing, TimelineError
 
 # What reading a version raises once a cleaner has deleted its files.
@@ -29,6 +31,7 @@ READ_ERRORS = (Missing, OSError, pl.exceptions.ComputeError, NotFoundError, Corr
 MAX_RACES = 1000
 _RACES_IF_SLOW, _SLOW_SECONDS = 20, 600
 _LONGEST_PAUSE_SECONDS = 0.03
+_OVERLAP_BYTES = 2**18
 EXPIRE = "expire tombstones"
 _KEEPS_ROWS = {"compaction", "clean", "savepoint", "publish"}
 
@@ -70,6 +73,18 @@ class Transaction:
     def write(self, files: Sequence[DataFile]) -> list[DataFile]:
         self.adopt(file for file in files if file.content and not file.content.written)
         return write_files(self.store.objects, files)
+
+    def writing(self, files: Sequence[DataFile]) -> AbstractContextManager[None]:
+        """Encodes and stores the sizeable logs among `files` while the block runs."""
+        logs = [
+            file
+            for file in files
+            if file.kind == "log"
+            and file.memory > _OVERLAP_BYTES
+            and file.content
+            and not (file.content.written or file.content.definition.copy_on_write)
+        ]
+        return meanwhile(partial(self.write, logs)) if logs else nullcontext()
 
     def adopt(self, files: Iterable[DataFile]) -> None:
         self._unused.update(file.path for file in files)

@@ -38,11 +38,13 @@ class KeyCache:
         held: list[Indexed] = [(i, i.in_order(some)) for i, some in groups.items() if i]
         return held, groups.get(None, [])
 
-    def load(self, files: Sequence[DataFile]) -> Iterator[Indexed]:
+    def load(self, files: Sequence[DataFile]) -> Iterator[list[Indexed]]:
+        """A few at a time, as they may not all fit into memory."""
         by_size = sorted(files, key=lambda file: file.rows >= _SMALL_FILE_ROWS)
         for batch in pack(by_size, lambda file: file.rows, _ROWS_PER_READ):
             scan = FileScan(self._snapshot.unmasked(), batch)
             entries = scan.lazy(self._definition.entry_columns).collect()
+            loaded: list[Indexed] = []
             for group in _groups(batch):
                 rows = sum(file.rows for file in group)
                 index = KeyIndex(group, entries[:rows], self._definition.key)
@@ -50,7 +52,8 @@ class KeyCache:
                 entries = entries[rows:]
                 if not any(file.content for file in group):
                     self._keep(index)
-                yield index, group
+                loaded.append((index, group))
+            yield loaded
 
     def keep_written(self, files: Sequence[DataFile]) -> None:
         """For files that were just committed from memory: the next write will search them."""

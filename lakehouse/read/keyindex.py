@@ -25,7 +25,9 @@ def _codes(keys: pl.DataFrame) -> Codes:
     hashes: Codes = (
         keys.hash_rows().to_numpy() if values is None else values.astype(np.uint64) * _SCATTER
     )
-    return hashes & ~_POSITION | np.arange(keys.height, dtype=np.uint64)
+    codes = hashes & ~_POSITION
+    codes |= np.arange(keys.height, dtype=np.uint32)
+    return codes
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class KeyIndex:
         self._keys = entries[list(key)]
         self._is_sorted = len(files) == 1 and len(key) == 1
         self._numbers = numbers(self._keys) if self._is_sorted else None
+        self._sorted_codes: Codes | None = None
         self.will_be_reused = False
 
     @property
@@ -62,6 +65,11 @@ class KeyIndex:
         """Bytes, with the views of text and what a search adds."""
         per_row = 8 + 16 * sum(dtype in _TEXT for dtype in self.entries.dtypes)
         return self.entries.estimated_size() + per_row * self.entries.height
+
+    def work(self, keys: int) -> int:
+        """About how many keys a search for that many has to hash or compare."""
+        is_ready = self._numbers is not None or self._sorted_codes is not None
+        return keys if is_ready else keys + self._keys.height
 
     def in_order(self, files: Sequence[DataFile]) -> list[DataFile]:
         return sorted(files, key=lambda file: self.starts[file.path])
@@ -85,14 +93,11 @@ class KeyIndex:
         same = np.logical_and.reduce([(ours == theirs).to_numpy() for ours, theirs in pairs])
         return rows[same], among[same]
 
-    @cached_property
-    def _sorted_codes(self) -> Codes:
-        codes = _codes(self._keys)
-        codes.sort()
-        return codes
-
     def _same_hash(self, wanted: Codes) -> tuple[Indices, Indices]:
-        codes = self._sorted_codes
+        # Not a cached_property, which before Python 3.12 computes for one index at a time.
+        if (codes := self._sorted_codes) is None:
+            (codes := _codes(self._keys)).sort()
+            self._sorted_codes = codes
         at = codes.searchsorted(wanted & ~_POSITION)
         pairs = []
         while len(at):

@@ -11,9 +11,12 @@ from lakehouse.format.encoding import ROW_GROUP_ROWS
 from lakehouse.format.keys import Flags, Indices, gather, search
 from lakehouse.format.patches import Patch
 from lakehouse.format.snapshot import Snapshot
+from lakehouse.format.tasks import CORES, in_parallel
 from lakehouse.read.filescan import ROW, FileScan
-from lakehouse.read.keycache import KeyCache
-from lakehouse.read.keyindex import KeyIndex, Wanted
+from lakehouse.read.keycache import Indexed, KeyCache
+from lakehouse.read.keyindex import Wanted
+
+_WORTH_THREADS = 200_000  # Keys.
 
 
 @dataclass(frozen=True)
@@ -95,17 +98,17 @@ def rows_of_keys(scan: FileScan, names: Sequence[str], keys: pl.DataFrame) -> pl
 
 def locate(snapshot: Snapshot, keys: pl.DataFrame, among: Flags | None = None) -> Found:
     """`keys` are sorted and distinct. `among` has a flag for each file."""
-    places = candidates(snapshot, keys, among)
+    return locate_in(snapshot, keys, candidates(snapshot, keys, among))
+
+
+def locate_in(snapshot: Snapshot, keys: pl.DataFrame, places: list[Candidate]) -> Found:
     finder = _Finder(snapshot, places, keys)
     held, absent = KeyCache(snapshot).held([each.file for each in places])
-    for index, files in held:
-        finder.search(index, files)
+    finder.search(held)
     sparse = [file for file in absent if finder.skips_row_groups(file)]
     finder.filter_in_scan(sparse)
-    for index, files in KeyCache(snapshot).load(
-        [f for f in absent if not finder.skips_row_groups(f)]
-    ):
-        finder.search(index, files)
+    for loaded in KeyCache(snapshot).load([f for f in absent if not finder.skips_row_groups(f)]):
+        finder.search(loaded)
     return finder.found()
 
 
@@ -126,13 +129,20 @@ class _Finder:
     def skips_row_groups(self, file: DataFile) -> bool:
         return 4 * len(self._may_hold[file.path]) * ROW_GROUP_ROWS < file.rows
 
-    def search(self, index: KeyIndex, files: Sequence[DataFile]) -> None:
-        """`files` are those of the index that count."""
-        alone = len(files) == 1
-        among = self._may_hold[files[0].path] if alone else np.arange(self._wanted.keys.height)
-        rows, keys = index.find(self._wanted, among)
-        if len(rows):
-            self._add(files, [index.starts[file.path] for file in files], rows, keys, index.entries)
+    def search(self, indexes: Sequence[Indexed]) -> None:
+        """Each comes with those of its files that count."""
+        every = np.arange(self._wanted.keys.height)
+        tasks = [
+            (index, self._may_hold[files[0].path] if len(files) == 1 else every)
+            for index, files in indexes
+        ]
+        is_long = sum(index.work(len(among)) for index, among in tasks) > _WORTH_THREADS
+        found = in_parallel(
+            lambda task: task[0].find(self._wanted, task[1]), tasks, CORES if is_long else 1
+        )
+        for (index, files), (rows, keys) in zip(indexes, found, strict=True):
+            if len(rows):
+                self._add(files, [index.starts[f.path] for f in files], rows, keys, index.entries)
 
     def filter_in_scan(self, files: Sequence[DataFile]) -> None:
         """Reads little and holds nothing, but leaves nothing for the next search."""

@@ -61,7 +61,7 @@ def stage_input(
                     rows=len(chunk),
                     skipped=patching.skipped,
                 )
-            staged = stager_for(chunk).in_memory(chunk)
+            staged = stager_for(chunk).in_memory(chunk, transaction)
             chunks.append(staged if only else replace(staged, run=transaction.write(staged.run)))
             del chunk, staged
     return Edit.of(snapshot, chunks, operation)

@@ -2,9 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import polars as pl
 
@@ -15,7 +13,6 @@ from lakehouse.format.definition import Definition
 from lakehouse.format.keys import describe_key
 from lakehouse.format.masks import Masks
 from lakehouse.format.snapshot import Run, Snapshot
-from lakehouse.format.tasks import meanwhile
 from lakehouse.format.transaction import Transaction
 from lakehouse.read.filescan import FileScan
 from lakehouse.read.matching import matching_rows
@@ -25,8 +22,6 @@ from lakehouse.services.compaction import copy_on_write
 from lakehouse.services.rewriting import Resources, promote
 from lakehouse.write.patching import Patching
 from lakehouse.write.staging import Operation, Staged
-
-_OVERLAP_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -112,13 +107,7 @@ class Edit:
         if self.unmet and eager and not snapshot.pending:
             draft = promote(draft.marked_settled(), files)
         elif draft.pending and (cow or removes or (eager and is_cheap_to_settle(draft))):
-            # Logs are encoded and stored while their keys are sought.
-            logs = [
-                file
-                for file in files
-                if not cow and file.kind == "log" and file.memory > _OVERLAP_BYTES
-            ]
-            with meanwhile(partial(transaction.write, logs)) if logs else nullcontext():
+            with transaction.writing(files):
                 draft = promote(settle(draft), files)
         return copy_on_write(transaction, draft, resources) if cow else draft
 

@@ -1,5 +1,6 @@
 """Turns one chunk of a write into a run of files. This part of a write can run on any worker."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -11,7 +12,8 @@ from lakehouse.format.cutting import write_files
 from lakehouse.format.datafile import DataFile
 from lakehouse.format.keys import describe_key, take
 from lakehouse.format.snapshot import Run, Snapshot
-from lakehouse.read.locate import locate
+from lakehouse.format.transaction import Transaction
+from lakehouse.read.locate import candidates, locate_in
 from lakehouse.read.lookup import distinct
 from lakehouse.read.merge import collapse
 from lakehouse.read.settle import settle
@@ -75,7 +77,8 @@ class Stager:
         staged = self.in_memory(chunk)
         return replace(staged, run=write_files(objects, staged.run))
 
-    def in_memory(self, chunk: Chunk) -> Staged:
+    def in_memory(self, chunk: Chunk, transaction: Transaction | None = None) -> Staged:
+        """A `transaction` may store the files early, if there is time to spare."""
         operation, definition = self.operation, self.snapshot.definition
         if operation.name == "delete":
             keys = conform_keys(definition, chunk)
@@ -89,7 +92,7 @@ class Stager:
         if not len(chunk):
             return Staged((), 0)
         if operation.writes_new_rows:
-            return self._new_rows(rows)
+            return self._new_rows(rows, transaction)
         if operation.op_column:
             ops[delete_flags(chunk, operation.op_column)] = Op.DELETE
         outcome = apply_rows(self.snapshot, rows, ops)
@@ -98,7 +101,7 @@ class Stager:
             _raise_first([outcome.passed_over])
         return stage_outcome(self.snapshot, outcome, len(chunk))
 
-    def _new_rows(self, rows: Rows) -> Staged:
+    def _new_rows(self, rows: Rows, transaction: Transaction | None) -> Staged:
         snapshot, operation, frame = self.snapshot, self.operation, rows.frame
         definition = snapshot.definition
         key = list(definition.key)
@@ -114,12 +117,16 @@ class Stager:
         if operation.strict and entries.height < frame.height:
             twice = frame[key].is_duplicated().arg_true()[0]
             raise DataError(f"the key {describe_key(frame[key], twice)} is given more than once")
-        found = locate(settle(snapshot, entries[key]), entries[key])
+        settled = settle(snapshot, entries[key])
+        places = candidates(settled, entries[key])
+        # A strict insert writes every row or none, so its files need not wait for the search.
+        run = _cut(snapshot, entries) if operation.strict and places else []
+        with transaction.writing(run) if transaction else nullcontext():
+            found = locate_in(settled, entries[key], places)
         taken = np.sort(found.keys[~found.is_tombstone])
         if not len(taken):
-            return Staged(
-                _cut(snapshot, entries), frame.height, reads=True, unmet=not len(found.rows)
-            )
+            run = run or _cut(snapshot, entries)
+            return Staged(run, frame.height, reads=True, unmet=not len(found.rows))
         existing = entries[key][taken]
         if operation.strict:
             more = f", as do {len(taken) - 1} more" if len(taken) > 1 else ""
