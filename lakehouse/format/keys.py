@@ -29,11 +29,11 @@ def sort_order(keys: pl.DataFrame) -> pl.Series | None:
     lead = keys.to_series()
     if lead.is_sorted() and (keys.width == 1 or as_struct(keys).is_sorted()):
         return None
-    if len(lead) < _SHORTCUTS_FROM_ROWS:
-        return _order(keys)
-    if keys.width == 1 and lead[: len(lead) // 2].is_sorted():
-        return _order_by_merging(keys, (lead[1:] < lead[:-1]).arg_true()[0] + 1)
-    return _order_by_prefix(keys) if lead.dtype in (pl.String, pl.Binary) else _order(keys)
+    is_long_text = len(lead) >= _SHORTCUTS_FROM_ROWS and lead.dtype in (pl.String, pl.Binary)
+    # Polars's sort makes use of sorted runs, as when a base file is followed by its logs.
+    if is_long_text and not lead[: len(lead) // 2].is_sorted():
+        return _order_by_prefix(keys)
+    return _order(keys)
 
 
 def take(rows: pl.DataFrame, positions: pl.Series | Indices) -> pl.DataFrame:
@@ -75,16 +75,6 @@ def _order(keys: pl.DataFrame) -> pl.Series:
     if keys.height < _SHORTCUTS_FROM_ROWS and (values := numbers(keys)) is not None:
         return pl.Series(values.argsort(kind="stable").astype(np.uint32))
     return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
-
-
-def _order_by_merging(keys: pl.DataFrame, head: int) -> pl.Series:
-    """The first `head` keys are sorted, as when a base file is followed by its logs."""
-    tail = keys[head:]
-    order = sort_order(tail)
-    positions = np.arange(keys.height, dtype=np.uint32)
-    places = search(keys[:head].rechunk(), tail if order is None else take(tail, order), "right")
-    late = positions[head:] if order is None else order.to_numpy() + np.uint32(head)
-    return pl.Series(np.insert(positions[:head], places, late))
 
 
 def _order_by_prefix(keys: pl.DataFrame) -> pl.Series:

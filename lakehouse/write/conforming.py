@@ -12,11 +12,11 @@ import polars as pl
 from lakehouse.errors import DataError, DefinitionError
 from lakehouse.format.casting import cast_exactly
 from lakehouse.format.definition import Definition
-from lakehouse.format.keys import Flags
+from lakehouse.format.keys import Flags, Indices, take
 from lakehouse.format.limits import MAX_KEY_BYTES
 from lakehouse.format.pyvalues import from_python
 from lakehouse.format.values import decode_value
-from lakehouse.write.inputs import Chunk, Dicts, Input, Partial, keys_as_rows
+from lakehouse.write.inputs import Cells, Chunk, Dicts, Input, Partial, keys_as_rows
 
 _WRITES = ("c", "r", "i", "u", "insert", "update", "upsert")
 _DELETES = ("d", "delete")
@@ -29,9 +29,19 @@ class Rows:
     frame: pl.DataFrame
     left_out: dict[str, Flags]  # Only the columns that some row leaves out.
 
-    def take(self, positions: Any) -> "Rows":
+    def take(self, positions: Indices) -> "Rows":
         flags = {name: flags[positions] for name, flags in self.left_out.items()}
-        return Rows(self.frame[positions], flags)
+        return Rows(take(self.frame, positions), flags)
+
+    def followed_by(self, later: "Rows") -> "Rows":
+        parts = (self, later)
+        flags = {
+            name: np.concatenate(
+                [each.left_out.get(name, np.zeros(each.frame.height, bool)) for each in parts]
+            )
+            for name in self.left_out | later.left_out
+        }
+        return Rows(pl.concat([self.frame, later.frame]), flags)
 
 
 def columns_of(chunk: Chunk) -> list[str]:
@@ -39,6 +49,8 @@ def columns_of(chunk: Chunk) -> list[str]:
         return chunk.columns
     if isinstance(chunk, Partial):
         return chunk.frame.columns
+    if isinstance(chunk, Cells):
+        return chunk.names
     first = list(chunk[0]) if chunk else []
     return first if len(set().union(*chunk)) == len(first) else list(dict.fromkeys(chain(*chunk)))
 
@@ -54,6 +66,8 @@ def read_column(
         return values if dtype is None else cast_exactly(values, dtype, name), None
     if isinstance(chunk, Partial):
         return read_column(chunk.frame, name, dtype)[0], chunk.left_out.get(name)
+    if isinstance(chunk, Cells):
+        return from_python(chunk.column(name), dtype, name), None
     return _from_dicts(chunk, name, dtype)
 
 

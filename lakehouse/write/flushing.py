@@ -13,10 +13,13 @@ from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import Transaction
 from lakehouse.write.applying import Op, Outcome, apply_rows
+from lakehouse.write.buffer import Buffer, Row
 from lakehouse.write.committing import Write, WriteResult
 from lakehouse.write.conforming import conform
 from lakehouse.write.edit import Edit
 from lakehouse.write.staging import stage_outcome
+
+_NAMES = [op.name.lower().removesuffix("_stored") for op in Op]
 
 
 @dataclass(frozen=True)
@@ -32,19 +35,17 @@ class RowError:
 class Flush:
     """After a failure it can run again, and then applies its rows once in all."""
 
-    def __init__(self, store: Store, ops: bytearray, rows: list[dict[str, Any]]) -> None:
-        self.rows = len(rows)
+    def __init__(self, store: Store, buffer: Buffer) -> None:
+        self.rows = len(buffer.ops)
         self._store = store
-        self._ops, self._dicts = np.frombuffer(ops, dtype=np.uint8), rows
+        self._ops, self._buffer = np.frombuffer(buffer.ops, dtype=np.uint8), buffer
         self._faults: dict[int, str] = {}
         self._write: Write | None = None
 
     @property
     def errors(self) -> list[RowError]:
         return [
-            RowError(
-                Op(self._ops[row]).name.lower().removesuffix("_stored"), self._dicts[row], fault
-            )
+            RowError(_NAMES[self._ops[row]], self._buffer.row(row), fault)
             for row, fault in sorted(self._faults.items())
         ]
 
@@ -59,11 +60,12 @@ class Flush:
         self._faults = {}
         places = np.arange(self.rows)
         try:
-            rows = conform(definition, self._dicts)
+            rows = self._buffer.conformed(definition)
         except DataError:
-            self._faults.update(self._misfits(definition, 0, self.rows))
+            dicts = list(map(self._buffer.row, range(self.rows)))
+            self._faults.update(_misfits(definition, dicts, 0))
             places = np.delete(places, list(self._faults))
-            rows = conform(definition, [self._dicts[row] for row in places])
+            rows = conform(definition, [dicts[row] for row in places])
         while len(places):
             outcome = apply_rows(snapshot, rows, self._ops[places])
             self._note(outcome, places)
@@ -81,13 +83,14 @@ class Flush:
             for index, row in enumerate(places[refusal.rows].tolist()):
                 self._faults.setdefault(row, refusal.reason(index))
 
-    def _misfits(self, definition: Definition, start: int, end: int) -> Iterator[tuple[int, str]]:
-        """Halves the rows until each one that does not fit the schema stands alone."""
-        try:
-            conform(definition, self._dicts[start:end])
-        except DataError as error:
-            if end - start == 1:
-                yield start, str(error).removesuffix(" in row 0")
-            else:
-                yield from self._misfits(definition, start, (start + end) // 2)
-                yield from self._misfits(definition, (start + end) // 2, end)
+
+def _misfits(definition: Definition, rows: list[Row], first: int) -> Iterator[tuple[int, str]]:
+    """Halves the rows until each one that does not fit the schema stands alone."""
+    try:
+        conform(definition, rows)
+    except DataError as error:
+        if half := len(rows) // 2:
+            yield from _misfits(definition, rows[:half], first)
+            yield from _misfits(definition, rows[half:], first + half)
+        else:
+            yield first, str(error).removesuffix(" in row 0")

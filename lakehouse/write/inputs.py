@@ -30,6 +30,20 @@ class Partial:
 
 
 @dataclass(frozen=True)
+class Cells:
+    """Python values, row after row, of rows that all give the same columns."""
+
+    names: list[str]
+    values: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.values) // len(self.names)
+
+    def column(self, name: str) -> list[Any]:
+        return self.values[self.names.index(name) :: len(self.names)]
+
+
+@dataclass(frozen=True)
 class Frames:
     """Rows of one schema that Python makes. Each call of `make` must yield them all, or raise."""
 
@@ -37,7 +51,7 @@ class Frames:
 
 
 Dicts = Sequence[Mapping[str, Any]]
-Chunk = pl.DataFrame | Partial | Dicts
+Chunk = pl.DataFrame | Partial | Cells | Dicts
 
 CHUNK_BYTES = 256 * 2**20
 

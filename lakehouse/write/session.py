@@ -11,6 +11,7 @@ from lakehouse.boundary import guarded
 from lakehouse.errors import DataError, DefinitionError, LakehouseError
 from lakehouse.format.store import Store
 from lakehouse.write.applying import Op
+from lakehouse.write.buffer import Buffer, Row
 from lakehouse.write.committing import WriteResult
 from lakehouse.write.flushing import Flush, RowError
 from lakehouse.write.inputs import keys_as_rows
@@ -49,7 +50,7 @@ class Session:
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._flushing = threading.RLock()
-        self._ops, self._rows = bytearray(), list[dict[str, Any]]()
+        self._buffer = Buffer()
         self._in_flight: Flush | None = None  # Stays after a failure, and goes first next time.
         self._errors: list[RowError] = []
         self._lost_errors = 0
@@ -114,24 +115,27 @@ class Session:
             with guarded(self._store.storage):
                 self._finish()
 
-    def _add(self, op: int, row: Mapping[str, Any]) -> None:
+    def _add(self, op: int, row: Any) -> None:
+        if type(row) is not dict or self._nested:
+            row = self._detached(row)
+        with self._lock:
+            if len((buffer := self._buffer).ops) < self._room:
+                return buffer.add(op, row)
+        with guarded(self._store.storage):
+            return self._add_with_care(op, row)
+
+    def _detached(self, row: Mapping[str, Any]) -> Row:
+        """A plain dict whose values the caller cannot go on to change."""
         try:
-            # Copied: the caller may go on to change it.
             copy = {**row}
         except TypeError:
             raise DataError(f"a row is a dict, not {type(row).__name__}") from None
         for name in self._nested:
             if name in copy:
                 copy[name] = deepcopy(copy[name])
-        with self._lock:
-            if len(self._rows) < self._room:
-                self._ops.append(op)
-                self._rows.append(copy)
-                return
-        with guarded(self._store.storage):
-            self._add_with_care(op, copy)
+        return copy
 
-    def _add_with_care(self, op: int, row: dict[str, Any]) -> None:
+    def _add_with_care(self, op: int, row: Row) -> None:
         mode, limit = self._options.flush, self._options.buffer_rows
         with self._lock:
             while True:
@@ -141,10 +145,9 @@ class Session:
                 free = limit - (self._in_flight.rows if self._in_flight else 0)
                 if mode == "sync":
                     break
-                if len(self._rows) < free:
-                    self._ops.append(op)
-                    self._rows.append(row)
-                    due = len(self._rows) >= self._flush_at
+                if self._waiting < free:
+                    self._buffer.add(op, row)
+                    due = self._waiting >= self._flush_at
                     self._room = free if due else min(free, self._flush_at - 1)
                     if due:
                         self._changed.notify_all()
@@ -153,10 +156,16 @@ class Session:
                     raise DataError(f"the session's buffer of {limit} rows is full: call flush()")
                 self._changed.notify_all()
                 self._changed.wait()
-        single = Flush(self._store, bytearray([op]), [row])
+        alone = Buffer()
+        alone.add(op, row)
+        single = Flush(self._store, alone)
         single.run()
         for error in single.errors:
             raise DataError(str(error))
+
+    @property
+    def _waiting(self) -> int:
+        return len(self._buffer.ops)
 
     @property
     def _flush_at(self) -> int:
@@ -172,9 +181,9 @@ class Session:
         with self._flushing:
             result = self._commit(self._in_flight) if self._in_flight else None
             with self._lock:
-                if self._rows:
-                    self._in_flight = Flush(self._store, self._ops, self._rows)
-                    self._ops, self._rows, self._room = bytearray(), [], 0
+                if self._waiting:
+                    self._in_flight = Flush(self._store, self._buffer)
+                    self._buffer, self._room = Buffer(), 0
             if self._in_flight:
                 return self._commit(self._in_flight)
             return result or WriteResult(self._store.known.version)
@@ -193,9 +202,7 @@ class Session:
         while True:
             with self._lock:
                 self._changed.wait_for(
-                    lambda: (
-                        self._closed or (len(self._rows) >= self._flush_at and not self._failure)
-                    ),
+                    lambda: self._closed or (self._waiting >= self._flush_at and not self._failure),
                     self._options.interval,
                 )
                 if self._closed:

@@ -1,4 +1,6 @@
+import random
 import threading
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -66,6 +68,33 @@ def test_a_refused_row_is_named_and_the_others_apply(table):
     assert [each.operation for each in errors[:3]] == ["insert", "update", "upsert"]
     assert all(cause in each.message for cause, each in zip(causes, errors, strict=True))
     assert rows_of(table) == [(1, "a"), (7, None)]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rows_of_any_shape_keep_their_order_and_their_errors(memory_location, seed):
+    chance, names = random.Random(seed), ["a", "b", "c"]
+    table = memory_location.create(dict.fromkeys(["id", *names], pl.Int64))
+    model, refused, reused = {}, [], {}
+    with table.session(flush="manual") as session:
+        for value in range(60):
+            key, kind = chance.randrange(8), chance.random()
+            if kind < 0.15:
+                session.delete(key)
+                model.pop(key, None)
+                continue
+            cells = [("id", key), *((name, value) for name in chance.sample(names, 1 + value % 2))]
+            row = dict(chance.sample(cells, len(cells)))
+            if kind > 0.95:
+                row[chance.choice(["a", "unknown"])] = "text"
+                refused.append(row)
+            else:
+                model[key] = model.get(key, dict.fromkeys(["id", *names])) | row
+            reused.update(row)
+            session.upsert(defaultdict(int, row) if value % 7 == 0 else reused)
+            reused.clear()
+        session.flush()
+        assert [error.row for error in session.errors()] == refused
+    assert rows_of(table) == sorted(tuple(row.values()) for row in model.values())
 
 
 def test_close_raises_for_errors_that_nobody_collected(table):

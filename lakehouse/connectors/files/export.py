@@ -71,7 +71,7 @@ def _days(dates: pl.Series) -> pl.Series:
         return dates.cast(pl.String)
     start = first - first % _DAYS_AT_ONCE
     spelled = _spelled_days(start, last - last % _DAYS_AT_ONCE + _DAYS_AT_ONCE)
-    return spelled[(days - start).cast(pl.UInt32)]
+    return spelled.gather(days - start)
 
 
 @lru_cache(16)
