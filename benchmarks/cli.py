@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +13,7 @@ import polars as pl
 import typer
 
 import lakehouse as lh
-from benchmarks.timing import timed
+from benchmarks.timing import paired, timed
 from lakehouse.cli import app
 
 _COMMANDS = typer.main.get_command(app)  # Building them is part of start-up.
@@ -54,15 +53,15 @@ def compare(
     expected: pl.DataFrame,
     repeats: int,
 ) -> None:
-    times = np.zeros((repeats, 2))
-    for turn, side in product(range(repeats), range(2)):
+    def checked(work: Callable[[], object]) -> float:
         prepare()
-        times[turn, side], _ = timed((api, cli)[side])
+        took, _ = timed(work)
         if not result().sort("id").collect().equals(expected):
             raise SystemExit(f"{label}: wrong rows")
-    # Within a round, the machine's load is much the same for both.
-    ratio, medians = np.median(times[:, 1] / times[:, 0]), np.median(times, axis=0)
-    print(f"| {label} | {medians[0]:,.0f} | {medians[1]:,.0f} | {ratio:.2f} |")
+        return took
+
+    ours, theirs, ratio = paired((partial(checked, cli), partial(checked, api)), repeats)
+    print(f"| {label} | {theirs:,.0f} | {ours:,.0f} | {ratio:.2f} |")
 
 
 def run(folder: Path, data: pl.DataFrame, repeats: int, only: str) -> None:
@@ -103,7 +102,7 @@ def run(folder: Path, data: pl.DataFrame, repeats: int, only: str) -> None:
         compare(f"scan to {name}", api, write, path.unlink, read, data, repeats)
 
 
-def main(rows: int = 2_000_000, repeats: int = 11, only: str = "") -> None:
+def main(rows: int = 2_000_000, repeats: int = 15, only: str = "") -> None:
     print(f"{rows:,} rows, medians of {repeats} rounds\n")
     print("| Work | API, ms | CLI, ms | CLI / API |\n| --- | ---: | ---: | ---: |")
     with TemporaryDirectory() as folder:

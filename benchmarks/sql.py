@@ -1,7 +1,6 @@
 """SQL against the same work through the API, and a VALUES list against sqlglot's own parse."""
 
 import shutil
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ import typer
 from polars.testing import assert_frame_equal
 
 import lakehouse as lh
+from benchmarks.timing import paired, timed
 
 Work = Callable[[lh.Catalog], object]
 
@@ -96,48 +96,44 @@ def cases(new: pl.DataFrame) -> list[Case]:
     ]
 
 
-def timed(template: Path, work: Work) -> tuple[float, pl.DataFrame]:
-    """Seconds on a fresh copy of the warehouse, and the query's rows or else the table's."""
-    with TemporaryDirectory() as folder:
-        catalog = lh.Catalog(shutil.copytree(template, Path(folder, "copy")))
-        start = time.perf_counter()
-        result = work(catalog)
-        rows = result.collect() if isinstance(result, pl.LazyFrame) else None
-        seconds = time.perf_counter() - start
-        return seconds, catalog.table("t").scan().collect() if rows is None else rows
+class OnCopies:
+    """Times work on a fresh copy of the warehouse, and keeps the query's rows or the table's."""
+
+    def __init__(self, template: Path, work: Work) -> None:
+        self._template, self._work = template, work
+        self.rows = pl.DataFrame()
+
+    def __call__(self) -> float:
+        with TemporaryDirectory() as folder:
+            catalog = lh.Catalog(shutil.copytree(self._template, Path(folder, "copy")))
+            took, rows = timed(self._run, catalog)
+            self.rows = catalog.table("t").scan().collect() if rows is None else rows
+            return took
+
+    def _run(self, catalog: lh.Catalog) -> pl.DataFrame | None:
+        result = self._work(catalog)
+        return result.collect() if isinstance(result, pl.LazyFrame) else None
 
 
-def compare(template: Path, case: Case, new: pl.DataFrame, repeats: int) -> tuple[float, float]:
-    sql_times, api_times = [], []
-    for _ in range(repeats):
-        sql_time, got = timed(template, lambda c: c.sql(case.statement, {"new": new}))
-        api_time, expected = timed(template, lambda c: case.api(c.table("t")))
-        sql_times.append(sql_time)
-        api_times.append(api_time)
-    assert_frame_equal(got.sort("id"), expected.sort("id"), check_dtypes=False)
-    return min(sql_times), min(api_times)
+def compare(template: Path, case: Case, new: pl.DataFrame, repeats: int) -> list[float]:
+    sql = OnCopies(template, lambda catalog: catalog.sql(case.statement, {"new": new}))
+    api = OnCopies(template, lambda catalog: case.api(catalog.table("t")))
+    figures = paired((sql, api), repeats)
+    assert_frame_equal(sql.rows.sort("id"), api.rows.sort("id"), check_dtypes=False)
+    return figures
 
 
-def values_list(template: Path, rows: pl.DataFrame, repeats: int) -> tuple[float, float]:
+def values_list(template: Path, rows: pl.DataFrame, repeats: int) -> list[float]:
     statement = f"INSERT INTO t VALUES {', '.join(map(repr, rows.rows()))}"
-    sql_times, parse_times = [], []
-    for _ in range(repeats):
-        seconds, stored = timed(template, lambda catalog: catalog.sql(statement))
-        sql_times.append(seconds)
-        start = time.perf_counter()
-        sqlglot.parse(statement, read="spark")
-        parse_times.append(time.perf_counter() - start)
-    assert_frame_equal(stored.join(rows, on="id", how="semi").sort("id"), rows, check_exact=True)
-    return min(sql_times), min(parse_times)
+    sql = OnCopies(template, lambda catalog: catalog.sql(statement))
+    figures = paired((sql, lambda: timed(sqlglot.parse, statement, "spark")[0]), repeats)
+    assert_frame_equal(sql.rows.join(rows, on="id", how="semi").sort("id"), rows, check_exact=True)
+    return figures
 
 
-def main(rows: int = 3_000_000, values: int = 10_000, repeats: int = 7) -> None:
-    def report(name: str, against: str, ours: float, theirs: float) -> None:
-        print(
-            f"| {name} | {ours * 1e3:,.0f} | {against} | {theirs * 1e3:,.0f} "
-            f"| {ours / theirs:.2f} |",
-            flush=True,
-        )
+def main(rows: int = 3_000_000, values: int = 10_000, repeats: int = 15) -> None:
+    def report(name: str, against: str, ours: float, theirs: float, ratio: float) -> None:
+        print(f"| {name} | {ours:,.0f} | {against} | {theirs:,.0f} | {ratio:.2f} |", flush=True)
 
     new = orders(np.arange(rows // 5, rows + rows // 5, 10), stamp=2)
     with TemporaryDirectory() as folder:

@@ -33,6 +33,15 @@ def race(
     return medians(times)
 
 
+def paired(calls: tuple[Callable[[], float], Callable[[], float]], rounds: int) -> list[float]:
+    """Each call returns a time. Gives the median of each, and of the first over the second.
+
+    Within a round, the machine's load is much the same for both.
+    """
+    times = [{side: calls[side]() for side in in_turn((0, 1), turn)} for turn in range(rounds)]
+    return [*map(statistics.median, zip(*((t[0], t[1], t[0] / t[1]) for t in times), strict=True))]
+
+
 def medians(times: Mapping[str, Sequence[float]]) -> dict[str, float]:
     return {name: statistics.median(each) for name, each in times.items()}
 

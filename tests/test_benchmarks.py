@@ -55,7 +55,7 @@ def test_the_main_workload_is_printed_saved_and_drawn(benchmark, saved, tmp_path
 @pytest.mark.parametrize(
     ("suite", "count", "label", "engines"),
     [
-        ("operations", 34, "partial update, 1% (random key)", ALL_KEYED),
+        ("operations", 35, "partial update, 1% (random key)", ALL_KEYED),
         (
             "endurance",
             6,

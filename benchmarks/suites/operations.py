@@ -20,6 +20,8 @@ from benchmarks.writes import WRITES, Inputs, Write
 LARGE, SMALL = "1%", "100 rows"
 ALTER = "alter, beside a table of 1,000 rows"
 _SESSION_ROWS = {"background": 1_000_000, "manual": 1_000_000, "sync": 100}
+_SESSION_TARGET = at_least(200_000, 1_000_000)
+_SESSION_LOAD = "session into an empty table, background flush"
 _MANUAL_FLUSH_ROWS = 250_000
 
 
@@ -29,7 +31,8 @@ def measure(run: Run) -> None:
         feed = Feed(run.settings.rows, KEY_KINDS[kind], run.settings.skew)
         _writes(case, feed)
         if OURS in run.settings.engines:
-            for part in (_changes_and_gets, _patched_reads, _sessions, _alter, _upkeep):
+            reads, sessions = (_changes_and_gets, _patched_reads), (_sessions, _session_load)
+            for part in (*reads, *sessions, _alter, _upkeep):
                 with contest(case, feed, (Lakehouse,)) as tables:
                     part(case, tables)
 
@@ -149,8 +152,19 @@ def _sessions(run: Run, tables: Contest) -> None:
         rows = tables.feed.batch(run.settings.scaled(_SESSION_ROWS[flush], 20)).to_dicts()
         took, _ = timed(_write_singly, tables.engines[OURS].handle, flush, rows)
         Answer.of(tables.feed.expected()).check(OURS, tables.engines[OURS].scan())
-        targets = () if flush == "sync" else (at_least(200_000, 1_000_000),)
+        targets = () if flush == "sync" else (_SESSION_TARGET,)
         run.record(name, {OURS: len(rows) / took * 1000}, *targets, unit="rows/s")
+
+
+def _session_load(run: Run, tables: Contest) -> None:
+    if not run.wants(_SESSION_LOAD):
+        return
+    engine = tables.engines[OURS]
+    given = tables.feed.loaded.head(run.settings.scaled(_SESSION_ROWS["background"], 20))
+    engine.load(given.clear())
+    took, _ = timed(_write_singly, engine.handle, "background", given.to_dicts())
+    Answer.of(given).check(OURS, engine.scan())
+    run.record(_SESSION_LOAD, {OURS: given.height / took * 1000}, _SESSION_TARGET, unit="rows/s")
 
 
 def _write_singly(table: lh.Table, flush: str, rows: list[dict[str, object]]) -> None:
