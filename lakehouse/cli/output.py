@@ -72,7 +72,8 @@ def count(number: int, noun: str) -> str:
 def failures() -> tuple[type[BaseException], ...]:
     """What a command can fail with through no fault of ours. Lazy plans raise Polars's errors."""
     errors = sys.modules.get("polars.exceptions")
-    return (LakehouseError, OSError, *([errors.PolarsError] if errors else []))
+    lazy = [errors.PolarsError, errors.PanicException] if errors else []
+    return (LakehouseError, OSError, *lazy)
 
 
 def print_error(message: str) -> None:

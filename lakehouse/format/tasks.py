@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from typing import TypeVar
 
 import polars as pl
+
+from timeline.threads import Threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,14 +35,14 @@ def in_parallel(call: Callable[[T], R], items: Iterable[T], workers: int = CORES
     items = list(items)
     if min(len(items), workers) < 2:
         return [call(item) for item in items]
-    with ThreadPoolExecutor(workers) as pool:
+    with Threads(workers) as pool:
         return list(pool.map(call, items))
 
 
 @contextmanager
 def meanwhile(call: Callable[[], object]) -> Iterator[None]:
     """Runs `call` on another thread during the block, and raises what it raised."""
-    with ThreadPoolExecutor(1) as pool:
+    with Threads(1) as pool:
         running = pool.submit(call)
         yield
         running.result()

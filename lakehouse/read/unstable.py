@@ -9,6 +9,9 @@ import polars as pl
 from polars.io.plugins import register_io_source
 from polars.lazyframe.resolver import FilterExpr, LazyFrameResolver, ResolvedLazyFrameProps
 
+from lakehouse.read.exiting import awaited_at_exit
+from lakehouse.read.pulling import pulled
+
 Types = Mapping[str, pl.DataType]
 # Given columns, filters and a row limit, returns those columns of the rows that pass.
 Planner = Callable[[list[str], list[pl.Expr], int | None], pl.LazyFrame]
@@ -74,14 +77,15 @@ def from_frames(types: Types, frames: Callable[[], Iterator[pl.DataFrame]]) -> p
     def source(
         columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
-        for frame in frames():
-            if limit is not None:
-                frame = frame.head(limit)
-                limit -= frame.height
-            frame = frame if predicate is None else frame.filter(predicate)
-            yield frame if columns is None else project(frame.lazy(), columns).collect()
-            if limit == 0:
-                return
+        with awaited_at_exit():  # Polars reads on for a while after a query has failed.
+            for frame in frames():
+                if limit is not None:
+                    frame = frame.head(limit)
+                    limit -= frame.height
+                frame = frame if predicate is None else frame.filter(predicate)
+                yield frame if columns is None else project(frame.lazy(), columns).collect()
+                if limit == 0:
+                    return
 
     return register_io_source(source, schema=dict(types))
 
@@ -92,8 +96,8 @@ def project(rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
 
 
 def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-    """Runs the query no further ahead than its consumer."""
-    return iter(rows.collect_batches(engine="streaming"))
+    """Not `collect_batches`, which ends early and raises nothing if the query panics."""
+    return pulled(lambda offer: rows.sink_batches(offer, engine="streaming"))
 
 
 def depends_on_other_rows(types: Types, predicate: pl.Expr) -> bool:

@@ -1,6 +1,7 @@
 """Expires old versions, and deletes the files that only they needed."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from posixpath import basename
@@ -11,8 +12,8 @@ from lakehouse.format.snapshot import Snapshot
 from lakehouse.format.store import Store
 from lakehouse.format.transaction import READ_ERRORS, Proposal, Transaction
 from lakehouse.services.publish import expire_published
-from timeline import Instant, archive, clock
-from timeline.paths import Paths, table_id_in
+from timeline import Damaged, Instant, Missing, Timeline, archive, clock
+from timeline.paths import table_id_in
 
 # A file that no commit names may belong to a write under way, whatever the retention.
 STRAY_GRACE = clock.DAY
@@ -60,17 +61,18 @@ def clean(store: Store, retain: timedelta, dry_run: bool) -> CleanResult:
     )
 
 
-def abandoned(paths: Collection[str], table_id: str, before: int) -> set[str]:
+def abandoned(timeline: Timeline, paths: Collection[str], before: int) -> set[str]:
     """What loads left that died before their table appeared, and wrote nothing since `before`."""
-    timelines: dict[str, list[str]] = {}
-    for path in paths:
-        if (other := table_id_in(path)) and other != table_id:
-            timelines.setdefault(other, []).append(path)
     found: set[str] = set()
-    for other, commits in timelines.items():
-        times = {path: time for path in paths if (time := written_at(other, path)) is not None}
-        if commits == [Paths(other).commit(0)] and max(times.values(), default=before) < before:
-            found.update(commits, times)
+    for other in {table_id_in(path) for path in paths} - {None, timeline.table_id}:
+        dead = Timeline(timeline.storage, str(other))
+        # More would be the history of a table, such as a copy in a folder within ours.
+        if (commits := [p for p in paths if dead.paths.root in p]) != [dead.paths.commit(0)]:
+            continue
+        times = {p: time for p in paths if (time := written_at(dead.table_id, p)) is not None}
+        with suppress(Missing, Damaged):
+            if max([dead.read(0).time, *times.values()]) < before:
+                found.update(commits, times)
     return found
 
 
@@ -110,12 +112,11 @@ class Sweep:
                 raise
             return self.garbage(latest)  # Another cleaner went further.
         committed = {name for instant in past for name in instant.details["wrote"]}
-        table_id = store.timeline.table_id
-        unneeded = abandoned(self._sizes, table_id, snapshot.strays_before) | {
+        unneeded = abandoned(store.timeline, self._sizes, snapshot.strays_before) | {
             path
             for path in self._sizes
             if basename(path) not in needed
-            and (time := written_at(table_id, path)) is not None
+            and (time := written_at(store.timeline.table_id, path)) is not None
             and (basename(path) in committed or time < snapshot.strays_before)
         }
         return snapshot, {path: self._sizes[path] for path in sorted(unneeded)}

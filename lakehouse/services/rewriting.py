@@ -1,7 +1,7 @@
 """Runs jobs as picklable tasks, and puts their results into a draft."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from math import ceil, inf
@@ -19,6 +19,7 @@ from lakehouse.format.transaction import Transaction
 from lakehouse.read.filescan import ROW, FileScan
 from lakehouse.read.keyranges import files_in, lies_within, overlap, split_range
 from lakehouse.services.planning import Job, Reason
+from timeline.threads import Threads
 
 Progress = Callable[[int, int], None]  # Tasks done, tasks in all.
 
@@ -71,7 +72,7 @@ def rewrite(
     threads = max(min(useful, resources.memory_bytes // (_COPIES_PER_TASK * largest)), 1)
     results: list[list[Rewritten]] = [[] for _ in jobs]
     given = resources.executor
-    with nullcontext(given) if given else ThreadPoolExecutor(threads) as executor:
+    with nullcontext(given) if given else Threads(threads) as executor:
         finished = run_tasks(
             run_task, tasks, executor, _REMOTE_TASKS_AHEAD, lambda r: transaction.adopt(r.outputs)
         )

@@ -54,7 +54,7 @@ class Write:
         self._basis: Snapshot | None = None
         self._started = self._unchecked = 0
         self._job: str | None = None
-        self._raced = self._replayed = False
+        self._raced = self._replayed = self._prepared = False
 
     def resume(self, edit: Edit, basis: Snapshot, started: int) -> None:
         """Start from an edit that was staged elsewhere."""
@@ -64,6 +64,11 @@ class Write:
         if edit.files:
             self._job = checksum(min(file.path for file in edit.files).encode())
             self._unchecked = basis.version + 1
+
+    def prepare(self) -> None:
+        """Stage now, against the snapshot last seen. The caller has entered the transaction."""
+        self._started, self._basis = clock.now(), self.transaction.store.known
+        self._edit, self._prepared = self._stage(self.transaction, self._basis), True
 
     def run(self) -> WriteResult:
         with self.transaction:
@@ -109,8 +114,9 @@ class Write:
         if (self._producer and self._producer.is_replay(snapshot)) or self._has_landed(snapshot):
             self._replayed = True
             return None
+        on_time = self._prepared and snapshot is self._basis
         edit = self._carried_over(snapshot)
-        self._raced = edit is not None
+        self._raced, self._prepared = edit is not None and not on_time, False
         if edit is None:
             self._started = clock.now()
             edit = self._stage(self.transaction, snapshot)

@@ -98,7 +98,7 @@ def _delete_files(timeline: Timeline, last: Instant | None) -> None:
     folders = [timeline.paths.root, *(folder for name in formats for folder in PUBLISHED[name])]
     inside = tuple(f"{folder}/" for folder in folders)
     stored = storage.files()
-    own = abandoned(stored, timeline.table_id, clock.now() - STRAY_GRACE) | {
+    own = abandoned(timeline, stored, clock.now() - STRAY_GRACE) | {
         path
         for path in stored
         if path.startswith(inside) or written_at(timeline.table_id, path) is not None

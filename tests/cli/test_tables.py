@@ -114,9 +114,10 @@ def test_drop_asks_first(table):
     assert not lh.table_exists(table.uri)
 
 
-def test_a_reader_that_leaves_early_causes_no_message(table):
-    table.upsert(pl.DataFrame({"id": range(100_000)}))
-    with started("scan", table.uri, "--format", "csv") as process:
-        assert process.stdout.readline() == "id,name\n"
+@pytest.mark.parametrize(("format", "start"), [("csv", "id,name\n"), ("json", '[{"id":')])
+def test_a_reader_that_leaves_early_causes_no_message_or_crash(table, format, start):
+    table.upsert(pl.DataFrame({"id": range(1_000_000)}))
+    with started("scan", table.uri, "--format", format) as process:
+        assert process.stdout.read(len(start)) == start
         process.stdout.close()
-        assert process.stderr.read() == ""
+        assert (process.stderr.read(), process.wait()) == ("", 1)

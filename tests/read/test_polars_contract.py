@@ -1,6 +1,10 @@
 """What the table relies on in Polars, which may change in a new release."""
 
 import io
+import itertools
+import subprocess
+import sys
+import threading
 
 import polars as pl
 import pyarrow as pa
@@ -120,6 +124,27 @@ def test_batches_keep_the_order_of_the_query():
     assert pl.concat(unstable.batches(rows.lazy())).equals(rows)
 
 
+def test_batches_raise_if_the_query_panics():
+    days = pl.LazyFrame({"a": [1, 2**31 - 1]}).select(A.cast(pl.Date).cast(pl.String))
+    with pytest.raises(pl.exceptions.PanicException):
+        list(unstable.batches(days))
+
+
+def test_batches_stop_the_query_when_their_consumer_does():
+    ended = threading.Event()
+
+    def endless():
+        try:
+            yield from itertools.repeat(ROWS)
+        finally:
+            ended.set()
+
+    stream = unstable.batches(unstable.from_frames(ROWS.schema, endless))
+    assert next(stream).columns == ROWS.columns
+    stream.close()
+    assert ended.wait(60)
+
+
 def test_a_row_index_counts_across_files_before_any_filter(tmp_path):
     paths = [tmp_path / name for name in ("z[1].parquet", "a%20.parquet")]
     for path in paths:
@@ -145,3 +170,25 @@ def test_structs_sort_and_search_column_by_column_with_null_lowest():
     keys = pl.DataFrame({"a": [None, 1, 1, 2], "b": ["z", None, "a", ""]}).to_struct()
     assert keys.is_sorted()
     assert keys.search_sorted(keys, "left").to_list() == [0, 1, 2, 3]
+
+
+def test_python_waits_at_exit_for_a_source_that_outlives_its_query():
+    program = """
+import contextlib, threading, time, polars as pl
+from lakehouse.read.unstable import from_frames
+second = threading.Event()
+def frames():
+    try:
+        yield pl.DataFrame({"a": [1]})
+        second.set()
+        time.sleep(0.3)
+    finally:
+        print("ended")
+def fail(_):
+    second.wait(60)
+    raise ValueError
+with contextlib.suppress(Exception):
+    from_frames({"a": pl.Int64}, frames).sink_batches(fail)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (0, "ended\n")

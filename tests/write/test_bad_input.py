@@ -147,3 +147,13 @@ def test_wrong_credentials_are_a_storage_error_that_does_not_show_them(s3_locati
 def test_an_unknown_filesystem_is_named():
     with pytest.raises(lh.LakehouseError, match="nowhere"):
         lh.open_table("nowhere://lake/t")
+
+
+@pytest.mark.parametrize("write", ["upsert", "overwrite"])
+def test_a_query_that_panics_halfway_writes_nothing(memory_location, write):
+    table = memory_location.create({"id": pl.Int64, "v": pl.String})
+    table.upsert([{"id": 9, "v": "old"}])
+    days = pl.LazyFrame({"id": [1, 2], "v": [1, 2**31 - 1]})
+    with pytest.raises(lh.DataError, match="cannot read the rows"):
+        getattr(table, write)(days.with_columns(pl.col("v").cast(pl.Date).cast(pl.String)))
+    assert table.scan().collect().rows() == [(9, "old")]

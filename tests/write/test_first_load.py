@@ -95,3 +95,39 @@ def test_drop_deletes_it_too(location, left_by_a_crash, monkeypatch):
     a_day_later(monkeypatch)
     lh.drop_table(location.uri, location.options)
     assert not stored_files(location)
+
+
+def test_a_crash_before_any_data_file_is_cleaned_too(location, monkeypatch):
+    table = location.create(SCHEMA)
+    storage = connect(location.uri, location.options)
+    dead, first = Timeline.draft(storage, "create", {}, {})
+    storage.write(dead.paths.commit(0), first.encode())
+    assert not table.clean().files
+    a_day_later(monkeypatch)
+    assert table.clean().files == (dead.paths.commit(0),)
+
+
+def test_a_table_within_keeps_its_files_though_its_first_commit_strayed(tmp_path, monkeypatch):
+    outer, inner = (lh.create_table(at, SCHEMA, "id") for at in (tmp_path, tmp_path / "inner"))
+    inner.upsert(ids(1))
+    (first,) = (tmp_path / "inner").rglob("*-v0.json")
+    stray = tmp_path / first.relative_to(tmp_path / "inner")
+    stray.parent.mkdir(parents=True)
+    stray.write_bytes(first.read_bytes())
+    a_day_later(monkeypatch)
+    outer.clean()
+    lh.drop_table(tmp_path)
+    assert rows_of(inner) == [(1,)]
+
+
+def test_a_load_whose_files_a_clean_took_stores_them_again(location, monkeypatch):
+    start = Timeline.start
+
+    def start_and_clean(*given):
+        start(*given)
+        a_day_later(monkeypatch)
+        assert len(location.open().clean().files) == 2
+
+    monkeypatch.setattr(Timeline, "start", start_and_clean)
+    load(location, lambda: iter([ids(1), ids(2)]))
+    assert rows_of(location.open()) == [(1,), (2,)]

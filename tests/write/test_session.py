@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -194,3 +196,18 @@ def test_a_failed_background_flush_surfaces_and_loses_no_row(table, before_commi
     session.close()
     assert len(taken) >= 2
     assert rows_of(table) == taken
+
+
+def test_a_session_can_be_closed_at_exit(local_location):
+    table = local_location.create(SCHEMA)
+    table.upsert([{"id": -1}])
+    program = f"""
+import atexit, lakehouse as lh
+session = lh.open_table({local_location.uri!r}).session("manual")
+atexit.register(session.close)
+for n in range(50_000):
+    session.upsert(dict(id=n, v="a row of some length"))
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert table.scan().collect().height == 50_001

@@ -6,7 +6,6 @@ import re
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from mmap import mmap
@@ -17,6 +16,7 @@ from fsspec import AbstractFileSystem
 from timeline import clock
 from timeline.errors import Exists, Missing, StorageFailure, TimelineError
 from timeline.storage.secrets import redact
+from timeline.threads import Threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -167,7 +167,7 @@ class Storage:
         items = list(items)
         if len(items) < 2 or not self.remote:
             return [call(item) for item in items]
-        with ThreadPoolExecutor(self.parallel_calls) as pool:
+        with Threads(self.parallel_calls) as pool:
             return list(pool.map(call, items))
 
     @property

@@ -14,10 +14,11 @@ from lakehouse.connectors.files.cells import (
     guard_formula,
     is_text,
 )
-from lakehouse.read.unstable import from_frames
+from lakehouse.read.unstable import batches, from_frames
 
 # Polars would leave spaces at the edges, semicolons and tabs bare. Readers trim or split at those.
 _NEEDS_QUOTES = r'^$|^ | $|[",;\t\r\n]'
+_FAR_DAY = 10_000_000  # Well within the days that Polars can spell.
 _DAYS_AT_ONCE = 256  # Batches of much the same dates then share their spelling.
 
 
@@ -35,7 +36,7 @@ def write_csv(rows: pl.LazyFrame, file: IO[bytes], guard_formulas: bool = True) 
     cells, text = _csv_cells(rows)
     marked = cells.with_columns(care=pl.any_horizontal(False, _may_need_care(text)))
     # Polars's own quoting is far quicker, and is enough for most batches.
-    for care, run in groupby(marked.collect_batches(), lambda it: it.drop_in_place("care").any()):
+    for care, run in groupby(batches(marked), lambda it: it.drop_in_place("care").any()):
         part = from_frames(cells.collect_schema(), partial(iter, run))
         if care:
             write_with_care(part, text)
@@ -67,7 +68,7 @@ def _days(dates: pl.Series) -> pl.Series:
     """Spell each day once. That is the slowest part of writing a date."""
     days: Any = dates.to_physical()
     first, last = days.min(), days.max()
-    if first is None or last - first >= len(days):
+    if first is None or last - first >= len(days) or max(-first, last) > _FAR_DAY:
         return dates.cast(pl.String)
     start = first - first % _DAYS_AT_ONCE
     spelled = _spelled_days(start, last - last % _DAYS_AT_ONCE + _DAYS_AT_ONCE)
@@ -86,7 +87,7 @@ def write_json_lines(rows: pl.LazyFrame, file: IO[bytes]) -> None:
 def write_json(rows: pl.LazyFrame, file: IO[bytes]) -> None:
     """Write one array of objects."""
     opening = b"["
-    for batch in _json_values(rows).collect_batches():
+    for batch in batches(_json_values(rows)):
         if batch.height:
             file.write(opening + batch.write_json().encode()[1:-1])
             opening = b","
