@@ -77,7 +77,7 @@ class DelimitedReader:
             return len(block.data), polars_csv.parse_block(block, header, nulls, plan.shortcut)
 
         start = header.end
-        for size, parsed in blocks.map_ahead(parse, blocks.cut(path, start)):
+        for size, parsed in blocks.map_ahead(parse, path, start):
             if parsed is None:
                 break
             yield parsed

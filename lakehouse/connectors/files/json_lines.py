@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from lakehouse.connectors.files.blocks import MAX_ROW_BYTES, Block, cut, map_ahead
+from lakehouse.connectors.files.blocks import MAX_ROW_BYTES, Block, map_ahead
 from lakehouse.connectors.files.options import ReadOptions
 from lakehouse.connectors.files.reader import Batch, Plan, excerpt
 from lakehouse.connectors.files.source import Source
@@ -53,14 +53,15 @@ class JsonLinesReader:
     def batches(self, plan: Plan) -> Iterator[Batch]:
         with self.source.path.open("rb") as file:
             first_byte = 3 if file.read(3) == codecs.BOM_UTF8 else 0
-        filled = (each for each in cut(self.source.path, first_byte) if not each.data.isspace())
-        start = 0
-        for columns, given in map_ahead(partial(self._parse, plan.has_decimals), filled):
+        parse, start = partial(self._parse, plan.has_decimals), 0
+        for columns, given in filter(None, map_ahead(parse, self.source.path, first_byte)):
             height = len(next(iter(columns.values())))
             yield Batch(columns, pl.int_range(start, start + height, eager=True), given)
             start += height
 
-    def _parse(self, exact: bool, block: Block) -> _Parsed:
+    def _parse(self, exact: bool, block: Block) -> _Parsed | None:
+        if block.data.isspace():
+            return None
         if not block.whole_lines:
             raise self.source.error(f"a line is longer than {MAX_ROW_BYTES >> 20} MiB")
         try:
