@@ -53,7 +53,8 @@ def cut(path: Path, start: int) -> Iterator[Block]:
 
 def map_ahead(parse: Callable[[Block], T], path: Path, start: int) -> Iterator[T]:
     """Like `map` over `cut`, a few blocks ahead of the caller."""
-    workers, reader = min(CORES, 8), _Reader(path)
+    workers = min(CORES + 1, 8)  # The spare one fills the gaps between the others' queries.
+    reader = _Reader(path)
     with ThreadPoolExecutor(workers) as pool:
         spans = _spans(path, start)
         yield from run_tasks(lambda span: parse(reader.read(span)), spans, pool, workers + 1)
