@@ -36,7 +36,8 @@ def infer_type(
     not turn the column into text. A key with any such cell is text.
     """
     quoted = first_json is not None and first_json.startswith('"')
-    if first_json is not None and not quoted:
+    # Cells spell the JSON number 1.0 as 1. That makes a float column, but a key is never one.
+    if first_json is not None and not quoted and not is_key:
         cells = pl.concat([pl.Series([first_json]), cells])
     values = cells.filter(~missing(cells))
     if first_json is not None and first_json.startswith(("[", "{")):

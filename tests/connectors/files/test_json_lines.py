@@ -28,6 +28,11 @@ def test_whole_numbers_written_with_a_point_are_floats(read):
     assert rows.dtypes == [pl.Int64, pl.Float64, pl.List(pl.Float64)]
 
 
+@pytest.mark.parametrize(("second", "keys"), [("2.0", [1, 2]), ("2.5", ["1", "2.5"])])
+def test_a_key_of_whole_numbers_with_a_point_is_an_integer(read, second, keys):
+    assert read(f'{{"id": 1.0}}\n{{"id": {second}}}', "in.jsonl")["id"].to_list() == keys
+
+
 def test_a_name_left_out_differs_from_a_null_and_each_key_keeps_its_order(staged):
     content = '{"id":1,"a":1}\n{"id":1}\n{"id":2,"a":null}\n{"id":1,"a":3}\n{"id":3,"s":{"a":null}}'
     frames = staged(content, "in.jsonl", SCHEMA).frames
